@@ -1,0 +1,1 @@
+//! Real processes against real servers: behaviour, drills and benchmarks.

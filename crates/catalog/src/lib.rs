@@ -1,0 +1,1 @@
+//! The catalog state machine, and placement.

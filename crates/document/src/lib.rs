@@ -1,0 +1,1 @@
+//! BSON bytes: canonical keys, path lookup and Extended JSON.

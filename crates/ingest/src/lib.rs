@@ -1,0 +1,1 @@
+//! The actors that move changes from sources into shards.

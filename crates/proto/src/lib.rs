@@ -1,0 +1,1 @@
+//! Generated gRPC code for the public and the node-to-node API.

@@ -1,0 +1,1 @@
+//! Statements, JSON functions and table providers on DataFusion.

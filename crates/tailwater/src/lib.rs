@@ -1,0 +1,1 @@
+//! Keeps SQL tables in step with MongoDB, exactly once.
