@@ -1,0 +1,171 @@
+use anyhow::{Context, ensure};
+use bson::{Document, doc};
+use mongodb::{Client, Collection};
+
+use crate::mongo_setup::Server;
+use crate::{Certificates, MongoSetup, Process, eventually};
+
+/// A running MongoDB deployment. Collections are named `database.collection`, and members by their index.
+pub struct Mongo {
+    pub(crate) url: String,
+    pub(crate) client: Client,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) shards: Vec<Mongo>,
+    pub(crate) certificates: Option<Certificates>,
+}
+
+impl Mongo {
+    /// How the server knows our own connections from Tailwater's.
+    pub const HARNESS_APP_NAME: &str = "harness";
+
+    /// A replica set of one.
+    pub async fn start() -> Self {
+        Self::setup().start().await
+    }
+
+    pub fn setup() -> MongoSetup {
+        MongoSetup::default()
+    }
+
+    /// Without credentials.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Its writes wait for a majority.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn certificates(&self) -> &Certificates {
+        self.certificates.as_ref().expect("a deployment with TLS")
+    }
+
+    /// The replica sets behind a router.
+    pub fn shards(&self) -> &[Mongo] {
+        &self.shards
+    }
+
+    pub fn process(&self, member: usize) -> &Process {
+        &self.servers[member].process
+    }
+
+    pub fn address(&self, member: usize) -> String {
+        self.servers[member].port.to_string()
+    }
+
+    /// Talks to one member, whatever its state.
+    pub fn member_client(&self, member: usize) -> &Client {
+        &self.servers[member].client
+    }
+
+    /// Starts a member that has ended.
+    pub async fn start_member(&self, member: usize) {
+        self.servers[member].start().await;
+    }
+
+    pub fn collection(&self, namespace: &str) -> Collection<Document> {
+        let (database, name) = split(namespace);
+        self.client.database(database).collection(name)
+    }
+
+    /// With pre- and post-images, as a stream needs.
+    pub async fn create_collection(&self, namespace: &str) -> Collection<Document> {
+        self.create_collection_with(namespace, doc! {"changeStreamPreAndPostImages": {"enabled": true}}).await
+    }
+
+    /// With exactly these options of the `create` command.
+    pub async fn create_collection_with(&self, namespace: &str, options: Document) -> Collection<Document> {
+        let (database, name) = split(namespace);
+        let mut create = doc! {"create": name};
+        create.extend(options);
+        self.command(database, create).await;
+        self.collection(namespace)
+    }
+
+    pub async fn set_images(&self, namespace: &str, enabled: bool) {
+        let (database, name) = split(namespace);
+        self.command(database, doc! {"collMod": name, "changeStreamPreAndPostImages": {"enabled": enabled}}).await;
+    }
+
+    pub async fn command(&self, database: &str, command: Document) -> Document {
+        run(&self.client, database, command).await
+    }
+
+    pub async fn admin(&self, command: Document) -> Document {
+        self.command("admin", command).await
+    }
+
+    pub async fn admin_on(&self, member: usize, command: Document) -> Document {
+        run(self.member_client(member), "admin", command).await
+    }
+
+    pub async fn primary(&self) -> usize {
+        eventually("a MongoDB primary", async || {
+            for (member, server) in self.servers.iter().enumerate() {
+                if server.is_primary().await.unwrap_or(false) {
+                    return Ok(member);
+                }
+            }
+            anyhow::bail!("none is elected")
+        })
+        .await
+    }
+
+    /// Holds elections until `member` has won one.
+    pub async fn elect(&self, member: usize) {
+        let server = &self.servers[member];
+        eventually("a MongoDB member to be elected", async || {
+            if !server.is_primary().await? {
+                server.client.database("admin").run_command(doc! {"replSetStepUp": 1}).await?;
+            }
+            ensure!(server.is_primary().await?, "it takes no writes yet");
+            Ok(())
+        })
+        .await;
+    }
+
+    /// Makes the next member the primary.
+    pub async fn change_primary(&self) {
+        self.elect((self.primary().await + 1) % self.servers.len()).await;
+    }
+
+    /// How many `find` commands the members have run on a collection since they started. A feed runs none, so
+    /// while this stands still nothing is loaded.
+    pub async fn finds_on(&self, namespace: &str) -> i64 {
+        let mut finds = 0;
+        for member in 0..self.servers.len() {
+            let top = self.admin_on(member, doc! {"top": 1}).await;
+            let queries =
+                top.get_document("totals").and_then(|all| all.get_document(namespace)?.get_document("queries"));
+            let count = queries.ok().and_then(|queries| queries.get("count"));
+            finds += count.and_then(|count| count.as_i64().or(count.as_i32().map(i64::from))).unwrap_or(0);
+        }
+        finds
+    }
+
+    /// Writes to a collection of its own until the oplog has lost all that it holds now. Needs a small oplog.
+    pub async fn roll_oplog_over(&self) {
+        let oplog = self.collection("local.oplog.rs");
+        let end = async |direction: i32| {
+            let entry = oplog.find_one(doc! {}).sort(doc! {"$natural": direction}).await?.context("an empty oplog")?;
+            anyhow::Ok(entry.get_timestamp("ts")?)
+        };
+        let newest = end(-1).await.expect("the oplog's end");
+        let filler = self.collection("filler.filler");
+        eventually("the oplog to roll over", async || {
+            filler.insert_many((0..4).map(|_| doc! {"padding": "x".repeat(50_000)})).await?;
+            ensure!(end(1).await? > newest, "it still has {newest}");
+            Ok(())
+        })
+        .await;
+    }
+}
+
+async fn run(client: &Client, database: &str, command: Document) -> Document {
+    client.database(database).run_command(command.clone()).await.unwrap_or_else(|error| panic!("{command}: {error}"))
+}
+
+fn split(namespace: &str) -> (&str, &str) {
+    namespace.split_once('.').expect("a name of the form database.collection")
+}

@@ -1,0 +1,1 @@
+//! Behaviour and drills, on real processes against real servers.
