@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::date::{NANOS_PER_MILLI, parse_timestamp_nanos};
-use crate::json::hex_digits;
+use crate::json::{hex_digits, uuid_digits};
 use crate::value::{Parts, UUID};
 use crate::{Number, Value, key};
 
@@ -33,9 +33,7 @@ impl Value<'_> {
         match self.parts().ok()? {
             Parts::String(string) | Parts::Symbol(string) => Some(string.cmp(text.as_bytes())),
             Parts::ObjectId(id) => Some(hex_digits(id).cmp(lowercase())),
-            Parts::Binary { subtype: UUID, payload } => {
-                Some(crate::json::uuid_digits(payload.try_into().ok()?).cmp(lowercase()))
-            }
+            Parts::Binary { subtype: UUID, payload } => Some(uuid_digits(payload.try_into().ok()?).cmp(lowercase())),
             Parts::Date(_) => self.compare_timestamp_nanos(parse_timestamp_nanos(text)?),
             _ => None,
         }

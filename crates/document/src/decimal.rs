@@ -118,14 +118,21 @@ impl Decimal {
 
     /// The nearest double.
     pub fn to_f64(self) -> f64 {
-        let magnitude = if self.coefficient < 1 << 53 && self.exponent.unsigned_abs() <= 19 {
+        let magnitude = match self.as_exact_doubles() {
             // Both operands are exact, so the one rounding is the right one.
-            let (coefficient, power) = (self.coefficient as u64 as f64, 10u64.pow(self.exponent.unsigned_abs()) as f64);
-            if self.exponent < 0 { coefficient / power } else { coefficient * power }
-        } else {
-            format_in(&mut [0; 64], format_args!("{}e{}", self.coefficient, self.exponent)).parse().unwrap_or(f64::NAN)
+            Some((coefficient, power)) if self.exponent < 0 => coefficient / power,
+            Some((coefficient, power)) => coefficient * power,
+            None => format_in(&mut [0; 64], format_args!("{}e{}", self.coefficient, self.exponent))
+                .parse()
+                .unwrap_or(f64::NAN),
         };
         if self.negative { -magnitude } else { magnitude }
+    }
+
+    /// The coefficient and 10^|exponent|, if doubles hold both exactly, as they do for amounts of money.
+    fn as_exact_doubles(self) -> Option<(f64, f64)> {
+        let power = 10u64.checked_pow(self.exponent.unsigned_abs())?;
+        (self.coefficient < 1 << 53).then_some((self.coefficient as u64 as f64, power as f64))
     }
 
     /// The same value with no zeros at the end of the coefficient.
@@ -187,6 +194,14 @@ impl Decimal {
             self.coefficient.cmp(&0)
         } else if nearest.is_infinite() {
             Ordering::Less
+        } else if let Some((coefficient, power)) = self.as_exact_doubles() {
+            // A fused multiply-add rounds only at the end, so the remainder has its true sign.
+            let remainder = if self.exponent < 0 {
+                nearest.abs().mul_add(-power, coefficient)
+            } else {
+                coefficient.mul_add(power, -nearest.abs())
+            };
+            remainder.partial_cmp(&0.0).unwrap_or(Ordering::Equal)
         } else {
             self.compare_digits(nearest.abs())
         };

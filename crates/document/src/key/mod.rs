@@ -28,7 +28,7 @@ pub use read::read_key;
 pub use text::{canonical_id_text, key_from_text, write_id_text, write_key_text};
 pub use write::write_key;
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::cmp::Ordering;
 
 use crate::{Malformed, Value};
@@ -74,12 +74,12 @@ pub(crate) fn compare(left: Value<'_>, right: Value<'_>) -> Result<Ordering, Mal
 /// Lends an empty buffer that the thread keeps, so that a scan does not allocate for each row.
 fn with_buffer<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     const KEPT_BYTES: usize = 4096;
-    thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-    let mut buffer = BUFFER.take();
+    thread_local!(static BUFFERS: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
+    let mut buffer = BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
     let result = work(&mut buffer);
     buffer.clear();
     buffer.shrink_to(KEPT_BYTES);
-    BUFFER.set(buffer);
+    BUFFERS.with_borrow_mut(|buffers| buffers.push(buffer));
     result
 }
 

@@ -11,18 +11,7 @@ pub fn write_key_text(key: &[u8], out: &mut String) -> Result<(), Malformed> {
 
 /// Appends the text that the `_id` column would have for this value, as a join by key needs.
 pub fn write_id_text(id: Value<'_>, out: &mut String) -> Result<(), Malformed> {
-    with_buffer(|buffer| {
-        write_key(id, buffer)?;
-        // The decoded value goes in the same buffer, so a short key moves to the stack.
-        let mut stack = [0; 128];
-        match stack.get_mut(..buffer.len()) {
-            Some(key) => {
-                key.copy_from_slice(buffer);
-                write_lossless_json(read_key(key, buffer)?, out)
-            }
-            None => write_key_text(buffer, out),
-        }
-    })
+    with_buffer(|key| write_key(id, key).and_then(|()| write_key_text(key, out)))
 }
 
 /// The key that prints as exactly this text, if there is one.

@@ -1,6 +1,6 @@
 use super::{SIGN_BIT, code, number};
-use crate::build::push_c_string;
-use crate::value::{Parts, deeper};
+use crate::build::{begin_element, push_c_string};
+use crate::value::{Parts, deeper, split_c_string};
 use crate::{Malformed, Value};
 
 /// Appends the canonical key of an `_id`, or of any value. Values that MongoDB holds equal have the same key, no others
@@ -67,7 +67,7 @@ fn write_fields(document: Value<'_>, depth: usize, out: &mut Vec<u8>) -> Result<
     let depth = deeper(depth)?;
     for field in document.fields() {
         let (name, value) = field?;
-        let family_at = crate::build::begin_element(name, out);
+        let family_at = begin_element(name, out);
         let value_at = out.len();
         write_value(value, depth, out)?;
         out[family_at] = match out[value_at] {
@@ -87,7 +87,7 @@ fn write_bytes(first: u8, bytes: &[u8], out: &mut Vec<u8>) {
 
 fn write_text(code: u8, mut text: &[u8], out: &mut Vec<u8>) {
     out.push(code);
-    while let Some((run, rest)) = crate::value::split_c_string(text) {
+    while let Some((run, rest)) = split_c_string(text) {
         push_c_string(run, out);
         out.push(code::MORE);
         text = rest;
