@@ -1,0 +1,59 @@
+//! From MongoDB's acknowledgement of a write until a point lookup returns it.
+//!
+//! Writes go out on a fixed schedule and each sample is timed by a task of its own, so a stall is counted by every
+//! sample that it delays and does not thin them out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bson::RawDocumentBuf;
+use tailwater_cluster_tests::{PATIENCE, order, order_id};
+use tokio::task::JoinSet;
+
+use crate::deployment::{Deployment, Lookup};
+use crate::report::{Report, percentile, thousands};
+use crate::source::Source;
+
+const PRELOADED: u64 = 20_000;
+const WRITE_INTERVAL: Duration = Duration::from_millis(1);
+const WARM_UP_WRITES: u64 = 3000;
+const WRITES: u64 = 30_000;
+/// Looking up every write would make the lookups the load.
+const SAMPLE_EVERY: u64 = 10;
+const CONNECTIONS: usize = 8;
+
+pub async fn run(report: &mut Report) {
+    let mut source = Source::start(0).await;
+    source.fill(PRELOADED).await;
+    let deployment = Deployment::following(1, &source).await;
+    let lookups = (0..CONNECTIONS).map(async |_| Arc::new(Lookup::prepare(&deployment.cluster[0]).await));
+    let lookups = futures::future::join_all(lookups).await;
+    let orders = source.orders.clone_with_type::<RawDocumentBuf>();
+    source.settle(&deployment.processes()).await;
+
+    let (mut writes, mut schedule, started) = (JoinSet::new(), tokio::time::interval(WRITE_INTERVAL), Instant::now());
+    for write in 0..WARM_UP_WRITES + WRITES {
+        schedule.tick().await;
+        let (orders, number) = (orders.clone(), PRELOADED + write);
+        let lookup =
+            (write % SAMPLE_EVERY == 0).then(|| lookups[(write / SAMPLE_EVERY) as usize % CONNECTIONS].clone());
+        writes.spawn(async move {
+            orders.insert_one(order(number)).await.expect("an insert");
+            let acknowledged = Instant::now();
+            let Some(lookup) = lookup else { return (acknowledged, None) };
+            while !lookup.finds(order_id(number)).await.expect("an answer") {
+                assert!(acknowledged.elapsed() < PATIENCE, "order {number} never became visible");
+            }
+            (acknowledged, (write >= WARM_UP_WRITES).then(|| acknowledged.elapsed()))
+        });
+    }
+    let (acknowledged, samples): (Vec<_>, Vec<_>) = writes.join_all().await.into_iter().unzip();
+    let rate = acknowledged.len() as f64 / (*acknowledged.iter().max().expect("writes") - started).as_secs_f64();
+    let mut samples: Vec<_> = samples.into_iter().flatten().collect();
+    deployment.check(&source).await;
+
+    let (p50, p99) = (percentile(&mut samples, 50), percentile(&mut samples, 99));
+    let figure = format!("p50 {p50:.1?}, p99 {p99:.1?} at {} writes/s", thousands(rate));
+    let met = p50 <= Duration::from_millis(5) && p99 <= Duration::from_millis(25) && rate >= 990.0;
+    report.target("Acknowledged write → visible in SQL", &figure, "p50 5 ms, p99 25 ms at 1,000 writes/s", Some(met));
+}
