@@ -11,4 +11,8 @@ dependencies:
   - python=3.12
   - psycopg
   - pip
+  - kubernetes-client
+  - kubernetes-helm
+  - kubernetes-server
+  - etcd
   - openjdk=21

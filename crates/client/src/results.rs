@@ -18,7 +18,10 @@ pub enum Event {
     Schema(SchemaRef),
     Batch(RecordBatch),
     /// The statement succeeded. Rows with no `Done` after them are not the whole result.
-    Done { tag: String, settings: Settings },
+    Done {
+        tag: String,
+        settings: Settings,
+    },
 }
 
 /// The answers to one request, as they arrive. Dropping it cancels the statement.

@@ -1,1 +1,29 @@
-fn main() {}
+//! The `tailwater` program: a node with its listeners, and the commands that talk to one.
+
+mod cli;
+mod node;
+mod postgres;
+mod server;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses once for each level of an expression. Untouched stack costs no memory.
+const STACK_BYTES: usize = 64 << 20;
+
+fn main() -> ExitCode {
+    rustls::crypto::aws_lc_rs::default_provider().install_default().expect("no provider is installed before main");
+    let command = cli::Command::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // A running query must not hold the exit up.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.inspect_err(cli::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,79 @@
+//! What a drill watches: the state of each table, and how long a new write takes to become readable.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tailwater_client::{Client, Request};
+use tailwater_model::{Error, ErrorKind, Result, TableName};
+
+const STATEMENT_TIMEOUT: &str = "30s";
+const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(20);
+
+/// A row of `information_schema.cdc_ingests`.
+#[derive(Clone, Deserialize)]
+pub struct Ingest {
+    table_schema: String,
+    table_name: String,
+    pub state: String,
+    pub worker: Option<String>,
+    pub shard: Option<u32>,
+    rows_loaded: Option<u64>,
+    last_error: Option<String>,
+}
+
+impl Ingest {
+    pub async fn all(client: &Client) -> Result<Vec<Self>> {
+        let sql = "SELECT table_schema, table_name, state, worker, shard, rows_loaded, last_error \
+                   FROM information_schema.cdc_ingests ORDER BY table_schema, table_name";
+        client.execute(bounded(sql)).await?.rows()
+    }
+
+    pub fn name(&self) -> TableName {
+        TableName { schema: self.table_schema.clone(), name: self.table_name.clone() }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        self.state == "streaming"
+    }
+
+    pub fn describe(&self) -> String {
+        let cause = self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+        format!("table {} is in the state {}{cause}", self.name(), self.state)
+    }
+
+    /// This table in a later listing. It is an error if the table has gone, or has been loaded again since.
+    pub fn find_in<'a>(&self, later: &'a [Self]) -> Result<&'a Self> {
+        let failure = |what| Error::new(ErrorKind::WrongState, format!("table {} {what}", self.name()));
+        let same =
+            later.iter().find(|other| other.table_name == self.table_name && other.table_schema == self.table_schema);
+        match same {
+            None => Err(failure("has gone")),
+            Some(now) if now.state == "loading" || now.rows_loaded != self.rows_loaded => Err(failure("was reloaded")),
+            Some(now) => Ok(now),
+        }
+    }
+
+    /// Waits until the table holds all that the source has committed, reads it, and returns how long that took.
+    pub async fn round(&self, client: &Client) -> Result<Duration> {
+        // Always quoted, since a table may be named like a keyword.
+        let [schema, table] = [&self.table_schema, &self.table_name].map(|name| name.replace('"', "\"\""));
+        let sql = format!("SYNC CDC TABLE \"{schema}\".\"{table}\"; SELECT _id FROM \"{schema}\".\"{table}\" LIMIT 1");
+        let start = Instant::now();
+        client.execute(bounded(&sql)).await.map_err(|cause| cause.context(format_args!("table {}", self.name())))?;
+        Ok(start.elapsed())
+    }
+
+    /// Makes rounds until one fails, or `go_on` says no. Returns the longest.
+    pub async fn longest_round(&self, client: &Client, go_on: impl Fn() -> bool) -> Result<Duration> {
+        let mut longest = self.round(client).await?;
+        while go_on() {
+            tokio::time::sleep(PAUSE_BETWEEN_ROUNDS).await;
+            longest = longest.max(self.round(client).await?);
+        }
+        Ok(longest)
+    }
+}
+
+fn bounded(sql: &str) -> Request {
+    Request::new(sql).set("statement_timeout", STATEMENT_TIMEOUT)
+}

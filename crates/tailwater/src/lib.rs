@@ -1,1 +1,0 @@
-//! Keeps SQL tables in step with MongoDB, exactly once.
