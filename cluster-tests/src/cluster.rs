@@ -1,6 +1,7 @@
 use std::ops::{Index, IndexMut};
 
 use anyhow::{Context, ensure};
+use tailwater_client::{ClusterStatus, NodeState};
 
 use crate::{Links, Node, Sql, eventually};
 
@@ -102,7 +103,7 @@ impl Cluster {
 
     /// A session on the first node that is running.
     pub async fn sql(&self) -> Sql {
-        self.nodes.iter().find(|node| node.is_running()).expect("a running node").sql().await
+        self.first_running().sql().await
     }
 
     pub fn index_of(&self, name: &str) -> anyhow::Result<usize> {
@@ -134,13 +135,36 @@ impl Cluster {
     /// The running node that leads the catalog.
     pub async fn catalog_leader(&self) -> usize {
         eventually("a leader for the catalog", async || {
-            let mut running = self.nodes.iter().filter(|node| node.is_running());
-            let status = running.next().context("no node runs")?.try_cli(&["cluster", "status"]).await?;
-            let marked =
-                |node: &Node| status.lines().any(|line| line.contains(&node.name()) && line.contains("leader"));
-            self.nodes.iter().position(|node| node.is_running() && marked(node)).with_context(|| status.clone())
+            let status = self.try_status().await?;
+            let leader = status.nodes.iter().find(|node| node.leads_catalog).context("there is none")?;
+            let leader = self.index_of(&leader.peer.address)?;
+            ensure!(self[leader].is_running(), "it is led by a node that has ended");
+            Ok(leader)
         })
         .await
+    }
+
+    /// Waits until the running nodes are the ones that are not down, and placement has nothing left to do.
+    pub async fn settle(&self) {
+        eventually("the cluster to settle", async || {
+            let status = self.try_status().await?;
+            let live = || status.nodes.iter().filter(|node| node.state != NodeState::Down).map(|node| &node.peer);
+            let seen = |node: &Node| live().filter(|peer| peer.address == node.name()).count();
+            ensure!(self.nodes.iter().all(|node| seen(node) == usize::from(node.is_running())), "{status:?}");
+            let mut replicas = status.shards.iter().flat_map(|shard| &shard.replicas);
+            ensure!(replicas.all(|replica| live().any(|peer| peer == replica)), "{status:?}");
+            ensure!(status.shards.iter().all(|shard| shard.settled), "{status:?}");
+            Ok(())
+        })
+        .await;
+    }
+
+    async fn try_status(&self) -> anyhow::Result<ClusterStatus> {
+        Ok(self.first_running().try_client().await?.cluster_status().await?)
+    }
+
+    fn first_running(&self) -> &Node {
+        self.nodes.iter().find(|node| node.is_running()).expect("a running node")
     }
 
     /// Waits until the shards that hold tables, of which there must be some, meet `condition`.

@@ -100,6 +100,12 @@ impl Mongo {
         run(self.member_client(member), "admin", command).await
     }
 
+    /// Turns one of the server's own failpoints on, with its `data`, or off.
+    pub async fn set_failpoint(&self, member: usize, name: &str, data: Option<Document>) {
+        let mode = if data.is_some() { "alwaysOn" } else { "off" };
+        self.admin_on(member, doc! {"configureFailPoint": name, "mode": mode, "data": data.unwrap_or_default()}).await;
+    }
+
     pub async fn primary(&self) -> usize {
         eventually("a MongoDB primary", async || {
             for (member, server) in self.servers.iter().enumerate() {
@@ -112,22 +118,32 @@ impl Mongo {
         .await
     }
 
-    /// Holds elections until `member` has won one.
-    pub async fn elect(&self, member: usize) {
-        let server = &self.servers[member];
+    /// Holds elections until one of `members` has won. One that lacks writes which the others have cannot.
+    pub async fn elect_any_of(&self, members: &[usize]) {
+        let mut candidates = members.iter().cycle().map(|&member| &self.servers[member]);
         eventually("a MongoDB member to be elected", async || {
-            if !server.is_primary().await? {
-                server.client.database("admin").run_command(doc! {"replSetStepUp": 1}).await?;
+            for &member in members {
+                if self.servers[member].is_primary().await? {
+                    return Ok(());
+                }
             }
-            ensure!(server.is_primary().await?, "it takes no writes yet");
+            let candidate = candidates.next().context("no candidates")?;
+            candidate.client.database("admin").run_command(doc! {"replSetStepUp": 1}).await?;
+            // The winner takes writes a moment later, and another candidate would depose it meanwhile.
+            eventually("the winner to take writes", async || {
+                ensure!(candidate.is_primary().await?, "it is catching up");
+                Ok(())
+            })
+            .await;
             Ok(())
         })
         .await;
     }
 
-    /// Makes the next member the primary.
+    /// Makes another member the primary.
     pub async fn change_primary(&self) {
-        self.elect((self.primary().await + 1) % self.servers.len()).await;
+        let primary = self.primary().await;
+        self.elect_any_of(&(0..self.servers.len()).filter(|&member| member != primary).collect::<Vec<_>>()).await;
     }
 
     /// How many `find` commands the members have run on a collection since they started. A feed runs none, so

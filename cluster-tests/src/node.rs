@@ -5,6 +5,7 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use anyhow::ensure;
+use tailwater_client::{Client, ClientOptions};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -193,6 +194,12 @@ impl Node {
 
     pub async fn sql(&self) -> Sql {
         self.try_sql().await.unwrap_or_else(|error| panic!("connecting to {}: {error}", self.name()))
+    }
+
+    /// Over gRPC.
+    pub async fn try_client(&self) -> tailwater_client::Result<Client> {
+        let token = Some(self.token.clone()).filter(|token| !token.is_empty());
+        Client::connect(ClientOptions { token, ..ClientOptions::new([self.grpc.to_string()]) }).await
     }
 
     /// Runs a client command, such as `["cluster", "status"]`, against this node.

@@ -13,8 +13,9 @@ use crate::{Bank, Node, Row, Sql, SqlError, eventually};
 /// An answer is wrong if its count or total is not the bank's, or if it is older than one that any node gave before
 /// it was asked for. A query may fail, and one on a table that is still loading must.
 pub struct CheckingReader {
-    bank: Bank,
     query: String,
+    /// The count and the total.
+    expected: (i64, i64),
     seen: Arc<Mutex<Seen>>,
     tasks: JoinSet<()>,
 }
@@ -37,16 +38,24 @@ struct Seen {
 }
 
 impl CheckingReader {
-    /// `table` may be any relation with the bank's documents in `doc`.
+    /// One query reads all of `tables`, which each follow the bank's collection.
+    pub fn over(bank: &Bank, tables: &[String]) -> Self {
+        let scans: Vec<_> = tables.iter().map(|table| format!("SELECT doc FROM {table}")).collect();
+        let sums = "count(*), sum(doc.balance::BIGINT), sum(doc.moves::BIGINT)";
+        let query = format!("SELECT {sums} FROM ({}) accounts", scans.join(" UNION ALL "));
+        let copies = tables.len() as i64;
+        let expected = (copies * bank.accounts, copies * bank.total());
+        Self { query, expected, seen: Arc::default(), tasks: JoinSet::new() }
+    }
+
     pub fn new(bank: &Bank, table: &str) -> Self {
-        let query = format!("SELECT count(*), sum(doc.balance::BIGINT), sum(doc.moves::BIGINT) FROM {table}");
-        Self { bank: bank.clone(), query, seen: Arc::default(), tasks: JoinSet::new() }
+        Self::over(bank, &[table.to_owned()])
     }
 
     /// Reads through the node from now on, whenever it is up.
     pub fn watch(&mut self, node: &Node) {
         let (port, query, seen) = (node.postgres.number(), self.query.clone(), self.seen.clone());
-        let expected = (self.bank.accounts, self.bank.total());
+        let expected = self.expected;
         self.tasks.spawn(async move {
             loop {
                 if let Err(error) = read_until_disconnected(port, &query, expected, &seen).await {
