@@ -124,20 +124,20 @@ impl MongoSetup {
             url_options.push(format!("replicaSet={set}"));
             admin.run_command(doc! {"replSetInitiate": self.set_config(set, &servers)}).await.expect("replSetInitiate");
         }
-        let primary = eventually("a MongoDB primary", async || {
-            for server in &servers {
-                if server.is_primary().await? {
-                    return Ok(server);
-                }
+        eventually("the first member to be elected", async || {
+            if !servers[0].is_primary().await? {
+                // Otherwise it would stand only after the election timeout.
+                admin.run_command(doc! {"replSetStepUp": 1}).await?;
+                anyhow::bail!("it takes no writes yet");
             }
-            anyhow::bail!("none is elected")
+            Ok(())
         })
         .await;
 
         let mut root = None;
         if self.authentication {
             let create = doc! {"createUser": "root", "pwd": "root", "roles": ["root"]};
-            primary.client.database("admin").run_command(create).await.expect("the first user");
+            admin.run_command(create).await.expect("the first user");
             root = Some(Credential::builder().username("root".to_owned()).password("root".to_owned()).build());
         }
         let hosts: Vec<_> = servers.iter().map(|server| server.port.to_string()).collect();
