@@ -1,0 +1,52 @@
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rocksdb::SstFileWriter;
+use tailwater_consensus::storage_error;
+use tailwater_model::{Error, ErrorKind, Result, RowBatch, TableId};
+
+use crate::keys::RowKeys;
+use crate::{CopyId, Database};
+
+/// Turns a load's rows into a compressed SST file, which is built once and ingested by every replica.
+#[derive(Clone)]
+pub struct ChunkBuilder(pub(crate) Arc<Database>);
+
+impl ChunkBuilder {
+    /// Blocks. The rows must be puts, at least one, in any order.
+    pub fn build(&self, table: TableId, copy: CopyId, rows: &RowBatch) -> Result<Bytes> {
+        let mut sorted: Vec<_> = rows.iter().collect();
+        sorted.sort_unstable_by_key(|row| row.key);
+        if sorted.windows(2).any(|pair| pair[0].key == pair[1].key) {
+            return Err(Error::new(ErrorKind::SourceUnsuitable, "the source has two rows with the same key")
+                .with_hint("A sharded collection must be sharded on _id, the only key that is unique across shards"));
+        }
+        let (mut file, path) = self.transient_file()?;
+        let mut writer = SstFileWriter::create(&self.0.options);
+        writer.open(&path).map_err(storage_error)?;
+        let mut keys = RowKeys::new(table, copy);
+        for row in sorted {
+            writer.put(keys.of(row.key), row.value.unwrap_or_default()).map_err(storage_error)?;
+        }
+        writer.finish().map_err(storage_error)?;
+        let mut bytes = Vec::with_capacity(writer.file_size() as usize + 1);
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes.into())
+    }
+
+    /// RocksDB syncs the file and drops it from the page cache, a waste when it goes straight into the log.
+    #[cfg(target_os = "linux")]
+    fn transient_file(&self) -> std::io::Result<(File, String)> {
+        use std::os::fd::AsRawFd;
+        let file = File::from(rustix::fs::memfd_create("chunk", rustix::fs::MemfdFlags::CLOEXEC)?);
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok((file, path))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn transient_file(&self) -> std::io::Result<(File, tempfile::TempPath)> {
+        Ok(tempfile::NamedTempFile::new_in(&self.0.scratch_dir)?.into_parts())
+    }
+}
