@@ -1,0 +1,151 @@
+//! A change stream's cursor, driven by hand: the driver's own cannot vary how long each `getMore` waits.
+//!
+//! No event says that a cluster time is over. A post-batch token proves it for all earlier times. On a replica set an
+//! empty batch proves it for the token's own time too, provided that the time had come when the batch was asked for:
+//! a new stream's token is one tick ahead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bson::{Document, RawDocumentBuf, doc, rawdoc};
+use mongodb::{ClientSession, Database};
+use tailwater_model::{Error, ErrorKind, Result, SourcePosition, SourceTime, UnixMillis};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Collection;
+use super::deployment::Member;
+use super::errors::{classify, malformed};
+use super::reply::{Reply, just_before, timestamp};
+
+/// A large page's reply, the driver's copy of it, and its rows.
+pub(crate) const LARGE_PAGE_MEMORY_BYTES: usize = 3 * LARGE_PAGE_BYTES;
+const LARGE_PAGE_BYTES: usize = 8 << 20;
+/// A feed that keeps up asks for no more than this, and needs no share of the node's memory.
+const SMALL_PAGE_EVENTS: usize = 256;
+const SMALL_PAGE_BYTES: usize = 512 << 10;
+/// An event ends the wait at once. Its length is how long `SYNC` may take to learn that there is none.
+const IDLE_WAIT: Duration = Duration::from_millis(200);
+const BRIEF_WAIT: Duration = Duration::from_millis(1);
+
+pub(super) struct ChangeCursor {
+    database: Database,
+    collection: String,
+    member: Member,
+    /// Taken only on drop.
+    session: Option<ClientSession>,
+    id: i64,
+    large_pages: Arc<Semaphore>,
+    /// The majority commit point in the last reply.
+    committed: SourceTime,
+    wait: Duration,
+    /// The size of the last batch's events, if there seem to be many more.
+    backlog_event_bytes: Option<usize>,
+}
+
+pub(super) struct Batch {
+    pub reply: RawDocumentBuf,
+    pub is_empty: bool,
+    /// This and the earlier batches hold every event up to this time.
+    pub whole_through: SourceTime,
+    /// Whether no further event has the cluster time of the last.
+    pub ends_transaction: bool,
+    /// When the source stood at `whole_through`, by this node's clock, or earlier.
+    pub whole_as_of: UnixMillis,
+    pub memory: Option<OwnedSemaphorePermit>,
+}
+
+impl ChangeCursor {
+    pub async fn open(collection: &Collection, from: &SourcePosition, stages: Vec<Document>) -> Result<Self> {
+        // With `required`, one missing image would also cost the events before it in the batch.
+        let mut options = doc! { "fullDocument": "whenAvailable" };
+        match &from.token {
+            Some(token) => options.insert("resumeAfter", doc! { "_data": token }),
+            None => options.insert("startAtOperationTime", timestamp(SourceTime(from.whole_through.0 + 1))),
+        };
+        let command = doc! {
+            "aggregate": &collection.name,
+            "pipeline": std::iter::once(doc! { "$changeStream": options }).chain(stages).collect::<Vec<_>>(),
+            "cursor": { "batchSize": 0 },
+            "readConcern": { "level": "majority" },
+        };
+        let mut cursor = Self {
+            database: collection.database.clone(),
+            collection: collection.name.clone(),
+            member: collection.deployment.choose_member().await?,
+            session: Some(collection.deployment.client.start_session().await.map_err(classify)?),
+            id: 0,
+            large_pages: collection.large_pages.clone(),
+            committed: SourceTime::default(),
+            wait: BRIEF_WAIT,
+            backlog_event_bytes: None,
+        };
+        cursor.run(RawDocumentBuf::try_from(&command).map_err(|_| malformed("name"))?).await?;
+        Ok(cursor)
+    }
+
+    async fn run(&mut self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        let session = self.session.as_mut().expect("the session is taken only on drop");
+        let command = self.database.run_raw_command(command).selection_criteria(self.member.criteria.clone());
+        let reply = command.session(session).as_raw().await.map_err(classify)?;
+        self.id = Reply::new(&reply).cursor_id()?;
+        self.committed = Reply::new(&reply).operation_time()?;
+        Ok(reply)
+    }
+
+    pub async fn next_batch(&mut self) -> Result<Batch> {
+        if self.id == 0 {
+            return Err(Error::new(ErrorKind::SourceUnreachable, "MongoDB closed the change stream"));
+        }
+        let (limit, memory) = match self.backlog_event_bytes {
+            Some(bytes) => (LARGE_PAGE_BYTES.div_ceil(bytes), self.large_pages.clone().acquire_owned().await.ok()),
+            None => (SMALL_PAGE_EVENTS, None),
+        };
+        let (asked_at, committed_before) = (UnixMillis::now(), self.committed);
+        let get_more = rawdoc! {
+            "getMore": self.id,
+            "collection": self.collection.as_str(),
+            "batchSize": limit as i64,
+            "maxTimeMS": self.wait.as_millis() as i64,
+        };
+        let raw = self.run(get_more).await?;
+        let reply = Reply::new(&raw);
+        let (events, bytes) = (reply.documents()?.count(), raw.as_bytes().len());
+        self.backlog_event_bytes =
+            (events >= SMALL_PAGE_EVENTS || bytes >= SMALL_PAGE_BYTES).then(|| bytes / events.max(1));
+
+        let token_time = reply.post_batch_token()?.time;
+        let ends_transaction = events == 0 && !self.member.is_router;
+        let proven = if ends_transaction { token_time.min(committed_before) } else { SourceTime::default() };
+        let whole_through = just_before(token_time).max(proven);
+        let unproven = whole_through < token_time.min(self.committed);
+        self.wait = if events > 0 || unproven && self.wait == IDLE_WAIT { BRIEF_WAIT } else { IDLE_WAIT };
+
+        // A secondary's own commit point says nothing of how far it lags.
+        let source_now = if self.member.is_secondary { reply.cluster_time()? } else { committed_before };
+        let whole_as_of =
+            if whole_through >= source_now { asked_at } else { moment(whole_through, source_now, asked_at) };
+        Ok(Batch { reply: raw, is_empty: events == 0, whole_through, ends_transaction, whole_as_of, memory })
+    }
+}
+
+/// A cluster time begins with the source's clock in seconds. A clock that is ahead of ours must not hide a lag.
+fn moment(time: SourceTime, source_now: SourceTime, now: UnixMillis) -> UnixMillis {
+    let millis = |time| i64::from(timestamp(time).time) * 1000;
+    UnixMillis(millis(time).min(now.0 - (millis(source_now) - millis(time))))
+}
+
+impl Drop for ChangeCursor {
+    fn drop(&mut self) {
+        let (Some(mut session), Ok(runtime)) = (self.session.take(), tokio::runtime::Handle::try_current()) else {
+            return;
+        };
+        let kill = doc! { "killCursors": &self.collection, "cursors": [self.id] };
+        let (database, criteria) = (self.database.clone(), self.member.criteria.clone());
+        if self.id != 0 {
+            // If this fails, the server times the cursor out.
+            runtime.spawn(async move {
+                database.run_command(kill).selection_criteria(criteria).session(&mut session).await
+            });
+        }
+    }
+}

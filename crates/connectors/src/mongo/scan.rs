@@ -1,0 +1,119 @@
+//! Reads one range of the `_id` index.
+//!
+//! Index bounds cover ids of every type, where `$gt` would match one type only.
+
+use async_trait::async_trait;
+use bson::{RawDocument, cstr, doc, rawdoc};
+use bytes::Bytes;
+use futures::StreamExt;
+use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
+use tailwater_document::{Value, write_key};
+use tailwater_model::{Error, ErrorKind, Result, Row, RowBatchBuilder, ScanRange, SourcePosition, SourceTime};
+
+use super::Collection;
+use super::change_cursor::ChangeCursor;
+use super::errors::{classify, collection_gone, malformed};
+use super::reply::{Reply, Token, timestamp};
+use crate::{Scan, ScanPage};
+
+pub(super) struct IndexScan {
+    cursor: RawBatchCursor,
+    first_batch: Option<RawBatch>,
+    unread: ScanRange,
+}
+
+impl IndexScan {
+    pub async fn open(collection: &Collection, unread: ScanRange, feed: &SourcePosition) -> Result<Self> {
+        let now = collection.time_at("majority").await?;
+        let feed_time = feed.token.as_deref().map(Token::parse).transpose()?.map(|token| token.time);
+        if Some(now) < feed_time.max(Some(feed.whole_through)) {
+            return Err(Error::new(ErrorKind::SourceUnreachable, "the primary is behind what the table already holds"));
+        }
+        let mut command = collection.find_command();
+        command.append(cstr!("hint"), rawdoc! { "_id": 1 });
+        command.append(cstr!("readConcern"), rawdoc! { "level": "majority", "afterClusterTime": timestamp(now) });
+        command.append(cstr!("batchSize"), i32::MAX);
+        // A router merges its shards' cursors in order only if told to.
+        command.append(cstr!("sort"), rawdoc! { "_id": 1 });
+        for (name, bound) in [(cstr!("min"), &unread.start), (cstr!("max"), &unread.end)] {
+            if let Some(bound) = bound {
+                command.append(name, RawDocument::from_bytes(bound).map_err(|_| malformed("_id"))?);
+            }
+        }
+        let find = collection.database.run_raw_cursor_command(command);
+        let mut cursor =
+            find.selection_criteria(collection.deployment.reads.clone()).batch().await.map_err(classify)?;
+        let first_batch = next_batch(&mut cursor).await?;
+        if collection.uuid.is_none() {
+            let opened_by = Reply::new(first_batch.as_raw_document()).operation_time()?;
+            ensure_same_collection(collection, feed.whole_through, opened_by).await?;
+        }
+        Ok(Self { cursor, first_batch: Some(first_batch), unread })
+    }
+
+    fn read(&mut self, batch: &RawDocument) -> Result<ScanPage> {
+        let reply = Reply::new(batch);
+        let (mut rows, mut key, mut last_id) = (RowBatchBuilder::default(), Vec::new(), None);
+        rows.reserve(batch.as_bytes().len() + batch.as_bytes().len() / 16);
+        let mut loaded = Vec::new();
+        if let Some(start) = self.unread.start.as_ref().filter(|_| self.unread.start_loaded) {
+            key_of(Value::document(start), &mut loaded)?;
+        }
+        for document in reply.documents()? {
+            let document = document?;
+            let id = key_of(document, &mut key)?;
+            if last_id.replace(id).is_some() || key != loaded {
+                rows.push(Row { key: &key, value: Some(document.bytes) });
+            }
+        }
+        if let Some(id) = last_id {
+            (self.unread.start, self.unread.start_loaded) = (Some(id_document(id)), true);
+        }
+        let unread = (reply.cursor_id()? != 0).then(|| self.unread.clone());
+        Ok(ScanPage { rows: rows.take(), unread, scanned_at: reply.operation_time()? })
+    }
+}
+
+#[async_trait]
+impl Scan for IndexScan {
+    async fn next_page(&mut self) -> Result<ScanPage> {
+        let batch = match self.first_batch.take() {
+            Some(batch) => batch,
+            None => next_batch(&mut self.cursor).await?,
+        };
+        tokio::task::block_in_place(|| self.read(batch.as_raw_document()))
+    }
+}
+
+/// Only a reply with no cursor ends a scan. Any other end is an error.
+async fn next_batch(cursor: &mut RawBatchCursor) -> Result<RawBatch> {
+    let ended = || Error::new(ErrorKind::SourceUnreachable, "a scan's cursor was lost");
+    cursor.next().await.ok_or_else(ended)?.map_err(classify)
+}
+
+/// Replaces `key` with that of the document's `_id`, and returns the `_id`.
+pub(super) fn key_of<'a>(document: Value<'a>, key: &mut Vec<u8>) -> Result<Value<'a>> {
+    key.clear();
+    document.get("_id").filter(|id| write_key(*id, key).is_ok()).ok_or_else(|| malformed("_id"))
+}
+
+fn id_document(id: Value<'_>) -> Bytes {
+    let length = (id.bytes.len() + 10) as i32;
+    [&length.to_le_bytes()[..], &[id.tag], b"_id\0", id.bytes, &[0]].concat().into()
+}
+
+/// Without a UUID to insist on, the oplog shows whether a cursor opened by `until` is on the feed's collection.
+async fn ensure_same_collection(collection: &Collection, after: SourceTime, until: SourceTime) -> Result<()> {
+    let endings = doc! { "$match": { "operationType": { "$in": ["drop", "rename", "dropDatabase", "invalidate"] } } };
+    let from = SourcePosition { token: None, whole_through: after };
+    let mut cursor = ChangeCursor::open(collection, &from, vec![endings]).await?;
+    loop {
+        let batch = cursor.next_batch().await?;
+        if !batch.is_empty {
+            return Err(collection_gone("dropped, renamed or replaced"));
+        }
+        if batch.whole_through >= until {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The actor that loads one table and then follows its feed, until it fails or is stopped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tailwater_connectors::Source;
+use tailwater_model::{Error, ErrorKind, Result, TableId};
+use tailwater_store::{TableState, Write};
+use tokio::sync::watch;
+
+use crate::committer::Committer;
+use crate::progress::Progress;
+use crate::{Replica, writer};
+
+pub(crate) struct TableActor {
+    pub replica: Arc<Replica>,
+    pub writer: ActorRef<writer::Message>,
+    pub table: TableId,
+    pub generation: u64,
+}
+
+pub(crate) enum Order {
+    RunAfter(Duration),
+    Reload,
+    Fail(Error),
+}
+
+/// One run of a table's ingestion.
+pub(crate) struct Run {
+    pub replica: Arc<Replica>,
+    pub table: TableId,
+    pub source: Arc<dyn Source>,
+    pub committer: Committer,
+    pub progress: watch::Sender<Progress>,
+}
+
+impl Actor for TableActor {
+    type Msg = Order;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Order>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+
+    async fn handle(&self, _: ActorRef<Order>, order: Order, (): &mut ()) -> Result<(), ActorProcessingErr> {
+        Ok(self.carry_out(order).await?)
+    }
+}
+
+impl TableActor {
+    async fn carry_out(&self, order: Order) -> Result<()> {
+        if let Order::RunAfter(delay) = order
+            && !delay.is_zero()
+        {
+            tokio::time::sleep(delay).await;
+        }
+        self.replica.group.read_barrier().await?;
+        let state = self.replica.shard.table(self.table);
+        if state.position.generation != self.generation {
+            return Err(Error::new(ErrorKind::Fenced, "the table was told to do something else"));
+        }
+        let mut committer =
+            Committer::new(self.replica.clone(), self.writer.clone(), self.table, state.position.clone());
+        let reload = match order {
+            Order::Fail(error) => return committer.commit(Write::Fail(error)).await,
+            Order::Reload => true,
+            Order::RunAfter(_) => false,
+        };
+        if !state.staged.is_empty() {
+            committer.commit(Write::Abandon).await?;
+        }
+        let source = self.replica.context.source(state.stream).await?;
+        let progress = self.replica.progress_of(self.table);
+        let mut run = Run { replica: self.replica.clone(), table: self.table, source, committer, progress };
+        run.load(reload || state.needs_load).await?;
+        run.follow().await
+    }
+}
+
+impl Run {
+    /// The table's state, as of this run's last confirmed write or later.
+    pub fn state(&self) -> Arc<TableState> {
+        self.replica.shard.table(self.table)
+    }
+}
