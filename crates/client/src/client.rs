@@ -94,8 +94,17 @@ impl Client {
 
     /// Returns when every replica and leader has moved off the node.
     pub async fn drain(&self, node: &str) -> Result<()> {
+        self.drain_node(node, false).await
+    }
+
+    /// Returns when the node leads nothing. It keeps its replicas and its votes, as suits a short absence.
+    pub async fn drain_keeping_replicas(&self, node: &str) -> Result<()> {
+        self.drain_node(node, true).await
+    }
+
+    async fn drain_node(&self, node: &str, keep_replicas: bool) -> Result<()> {
         let call = |mut admin: Admin, request| async move { admin.drain_node(request).await };
-        self.administer(v1::DrainNodeRequest { node: node.to_owned() }, call).await.map(drop)
+        self.administer(v1::DrainNodeRequest { node: node.to_owned(), keep_replicas }, call).await.map(drop)
     }
 
     /// Lets a drained node take work again.

@@ -1,4 +1,5 @@
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 use tailwater_model::{ClusterStatus, Peer, Result};
 
@@ -19,7 +20,14 @@ enum Action {
     /// Shows the nodes, the shards and their leaders
     Status,
     /// Moves everything off a node, and returns when that is done
-    Drain(Named),
+    Drain {
+        #[command(flatten)]
+        named: Named,
+
+        /// Moves only leadership, as suits a short absence. The node keeps its replicas and its votes
+        #[arg(long, env = "TAILWATER_KEEP_REPLICAS", value_parser = BoolishValueParser::new())]
+        keep_replicas: bool,
+    },
     /// Lets a drained node take work again
     Undrain(Named),
     /// Forgets a dead node
@@ -28,7 +36,7 @@ enum Action {
 
 #[derive(Args)]
 struct Named {
-    /// The node's address, as status shows it
+    /// The node's address or id, as status shows it
     node: String,
 }
 
@@ -37,7 +45,12 @@ impl Cluster {
         let client = self.connection.open().await?;
         print_line(match self.action {
             Action::Status => describe(&client.cluster_status().await?),
-            Action::Drain(Named { node }) => client.drain(&node).await.map(|()| format!("{node} is drained"))?,
+            Action::Drain { named: Named { node }, keep_replicas: true } => {
+                client.drain_keeping_replicas(&node).await.map(|()| format!("{node} leads nothing"))?
+            }
+            Action::Drain { named: Named { node }, .. } => {
+                client.drain(&node).await.map(|()| format!("{node} is drained"))?
+            }
             Action::Undrain(Named { node }) => {
                 client.undrain(&node).await.map(|()| format!("{node} takes work again"))?
             }

@@ -132,7 +132,7 @@ impl Rehearsal {
     async fn out_and_back(&self) -> Result<()> {
         let Self { client, node, .. } = self;
         print_line(format_args!("Draining {node}."))?;
-        let took = self.in_time("drain", client.drain(node)).await?;
+        let took = self.in_time("drain", client.drain_keeping_replicas(node)).await?;
         self.check_tables().await?;
         print_line(format_args!("Drained in {:.1} s. Bringing it back.", took.as_secs_f64()))?;
         let took = self.in_time("come back", self.bring_back()).await?;

@@ -24,7 +24,8 @@ impl AdminService for Admin {
     }
 
     async fn drain_node(&self, request: Request<DrainNodeRequest>) -> Answer<DrainNodeResponse> {
-        self.0.drain(&with_full_access(request)?.node).await.map_err(to_status)?;
+        let request = with_full_access(request)?;
+        self.0.drain(&request.node, request.keep_replicas).await.map_err(to_status)?;
         Ok(DrainNodeResponse {}.into())
     }
 

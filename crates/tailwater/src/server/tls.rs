@@ -23,7 +23,9 @@ impl Tls {
             .map_err(|cause| unreadable("--tls-cert", certificate, "certificate", cause))?;
         let private_key = PrivateKeyDer::from_pem_file(key)
             .map_err(|cause| unreadable("--tls-key", key, "unencrypted private key", cause))?;
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, private_key);
+        let config = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private_key));
         let config = config.map_err(|cause| {
             Error::new(ErrorKind::Invalid, format!("--tls-cert and --tls-key do not work together: {cause}"))
                 .with_hint("Give the node's own certificate first in the file, and the key that it was issued for")
