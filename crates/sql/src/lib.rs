@@ -1,1 +1,24 @@
 //! Statements, JSON functions and table providers on DataFusion.
+
+mod backend;
+mod engine;
+mod error;
+mod executor;
+mod information_schema;
+mod json;
+mod parse;
+mod peer;
+mod plan;
+mod query;
+mod scan;
+mod session;
+mod statement;
+
+pub use backend::{Backend, RowVisitor, ShardSnapshot};
+pub use datafusion::arrow;
+pub use datafusion::common::ScalarValue;
+pub use engine::{Engine, EngineOptions};
+pub use parse::parse;
+pub use query::is_json;
+pub use session::{Access, Description, Outcome, Output, Session, TransactionStatus};
+pub use statement::{Deallocate, Statement};

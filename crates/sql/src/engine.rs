@@ -1,0 +1,45 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tailwater_model::Result;
+use tonic::service::RoutesBuilder;
+
+use crate::executor::Executor;
+use crate::peer::{self, Node};
+use crate::plan::Planner;
+use crate::{Access, Backend, Session};
+
+#[derive(Clone, Debug)]
+pub struct EngineOptions {
+    /// What all queries together may hold. Past it they spill or fail.
+    pub memory_bytes: usize,
+    /// A directory for this engine alone. It is emptied at the start.
+    pub spill_dir: PathBuf,
+}
+
+/// One node's SQL engine.
+pub struct Engine {
+    pub(crate) node: Arc<Node>,
+    pub(crate) planner: Arc<Planner>,
+    pub(crate) executor: Executor,
+}
+
+impl Engine {
+    /// The backend is only ever called on the runtime that this is called on.
+    pub fn new(backend: Arc<dyn Backend>, options: EngineOptions) -> Result<Arc<Self>> {
+        // A plan for one partition has no partial aggregates to send to where the rows are.
+        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+        let node = Arc::new(Node::new(backend)?);
+        let planner = Arc::new(Planner::new(&node, &options, threads)?);
+        Ok(Arc::new(Self { node, planner, executor: Executor::start(threads)? }))
+    }
+
+    pub fn session(self: &Arc<Self>, access: Access) -> Session {
+        Session::new(Arc::clone(self), access)
+    }
+
+    /// Adds what other nodes call to run their queries here. The caller authenticates them.
+    pub fn add_peer_services(self: &Arc<Self>, routes: &mut RoutesBuilder) {
+        peer::add_services(self, routes);
+    }
+}

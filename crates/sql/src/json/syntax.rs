@@ -1,0 +1,79 @@
+//! Hooks into DataFusion's planner for the types and operators that it would refuse or misread.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
+
+use super::{Function, JSON, KEY};
+use crate::error::refuse;
+use crate::plan::TIME_ZONE;
+
+const COMPARISONS: [(BinaryOperator, Operator); 7] = [
+    (BinaryOperator::Eq, Operator::Eq),
+    (BinaryOperator::NotEq, Operator::NotEq),
+    (BinaryOperator::Lt, Operator::Lt),
+    (BinaryOperator::LtEq, Operator::LtEq),
+    (BinaryOperator::Gt, Operator::Gt),
+    (BinaryOperator::GtEq, Operator::GtEq),
+    (BinaryOperator::Spaceship, Operator::IsNotDistinctFrom),
+];
+
+/// The comparison that prints so.
+pub(super) fn comparison_named(name: &str) -> Option<Operator> {
+    COMPARISONS.into_iter().map(|(_, operator)| operator).find(|operator| operator.to_string() == name)
+}
+
+#[derive(Debug)]
+pub(crate) struct Syntax;
+
+impl ExprPlanner for Syntax {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let is_marked = |expr: &Expr| matches!(expr.get_type(schema), Ok(JSON | KEY));
+        let comparison = COMPARISONS.iter().find(|(written, _)| *written == raw.op);
+        Ok(PlannerResult::Planned(match (&raw.op, comparison) {
+            (BinaryOperator::Arrow, _) => Function::Get.call([raw.left, raw.right]),
+            (BinaryOperator::LongArrow, _) => Function::Unquoted.call([Function::Get.call([raw.left, raw.right])]),
+            (_, Some((_, operator))) if is_marked(&raw.left) || is_marked(&raw.right) => {
+                Function::Undecided.call([raw.left, lit(operator.to_string()), raw.right])
+            }
+            _ => return Ok(PlannerResult::Original(raw)),
+        }))
+    }
+
+    fn plan_field_access(
+        &self,
+        raw: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        let step = match (raw.expr.get_type(schema)?, &raw.field_access) {
+            (JSON | KEY, GetFieldAccess::NamedStructField { name }) => lit(name.clone()),
+            (JSON | KEY, GetFieldAccess::ListIndex { key }) => key.as_ref().clone(),
+            (JSON | KEY, GetFieldAccess::ListRange { .. }) => {
+                return refuse("a JSON array cannot be sliced", "Expand it with UNNEST(JSON_ARRAY_ELEMENTS(…))");
+            }
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        Ok(PlannerResult::Planned(Function::Get.call([raw.expr, step])))
+    }
+}
+
+impl TypePlanner for Syntax {
+    fn plan_type_field(&self, written: &ast::DataType) -> Result<Option<FieldRef>> {
+        let data_type = match written {
+            ast::DataType::JSON | ast::DataType::JSONB => JSON,
+            ast::DataType::Float(ExactNumberInfo::None) => DataType::Float64,
+            ast::DataType::CharacterVarying(_) => DataType::Utf8,
+            // Nanoseconds would end in the year 2262, and documents hold dates such as 9999-12-31.
+            ast::DataType::Timestamp(None, zone) => {
+                let zoned = matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);
+                DataType::Timestamp(TimeUnit::Microsecond, zoned.then(|| TIME_ZONE.into()))
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}

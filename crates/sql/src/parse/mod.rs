@@ -1,0 +1,85 @@
+//! Text to statements: ours by hand, and queries through `sqlparser`.
+
+mod control;
+mod ddl;
+mod names;
+mod paths;
+mod shape;
+mod split;
+mod tokens;
+
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast;
+use tailwater_model::limits::MAX_STATEMENT_BYTES;
+use tailwater_model::{Error, ErrorKind, Result};
+
+pub(crate) use self::names::shown_name;
+use self::split::Piece;
+use self::tokens::Tokens;
+use crate::error::unsupported;
+use crate::statement::{Command, Query, Statement};
+
+/// Up to here, no syntax tree is deep enough to need a stack of its own.
+const SHORT_STATEMENT_TOKENS: usize = 512;
+
+/// Parses statements that are separated by semicolons. If one is wrong, none is returned.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    if sql.len() > MAX_STATEMENT_BYTES {
+        return Err(over_limit(format!("a statement can be {} MiB long", MAX_STATEMENT_BYTES >> 20)));
+    }
+    let sql = sql.strip_prefix('\u{feff}').unwrap_or(sql);
+    let parse_piece = |piece: Piece| {
+        if piece.tokens <= SHORT_STATEMENT_TOKENS {
+            return statement(piece, sql);
+        }
+        // `1 + 1 + …` is as deep as it is long, and even dropping it recurses.
+        stacker::grow((128 << 20) + piece.tokens * 1024, || statement(piece, sql))
+    };
+    split::statements(sql)?.into_iter().map(parse_piece).collect()
+}
+
+fn statement(piece: Piece, script: &str) -> Result<Statement> {
+    let mut tokens = Tokens::new(&piece, script)?;
+    let command = match tokens.peek_word().as_deref() {
+        Some("CREATE" | "ALTER" | "DROP" | "SYNC") => ddl::parse(&mut tokens)?,
+        Some(word) if control::FIRST_WORDS.contains(&word) => control::parse(&mut tokens)?,
+        Some(word) if UNSUPPORTED_FIRST_WORDS.contains(&word) => return Err(unsupported(word)),
+        Some("SELECT" | "WITH" | "VALUES" | "EXPLAIN") | None => query(tokens.standard_statement()?, piece.text)?,
+        Some(_) => return Err(tokens.expected("a statement")),
+    };
+    tokens.expect_end()?;
+    Ok(Statement(command))
+}
+
+#[rustfmt::skip]
+const UNSUPPORTED_FIRST_WORDS: [&str; 32] = [
+    "ANALYZE", "ATTACH", "CALL", "CLOSE", "COMMENT", "COPY", "DECLARE", "DELETE", "DEPLOY", "DESCRIBE", "DETACH", "DO",
+    "EXECUTE", "FETCH", "GRANT", "INSERT", "INSTALL", "LISTEN", "LOAD", "LOCK", "MERGE", "NOTIFY", "PREPARE", "QUIESCE",
+    "REVOKE", "STOP", "TRUNCATE", "UNDEPLOY", "UPDATE", "USE", "VACUUM", "VERIFY",
+];
+
+fn query(mut tree: ast::Statement, text: String) -> Result<Command> {
+    let explained = match &tree {
+        ast::Statement::Explain { statement, .. } => statement,
+        other => other,
+    };
+    if !matches!(explained, ast::Statement::Query(_)) {
+        return Err(unsupported("EXPLAIN of anything but a query"));
+    }
+    let parameter_count = shape::check(&mut tree)?;
+    paths::rewrite(&mut tree);
+    Ok(Command::Query(Arc::new(Query { text, tree, parameter_count })))
+}
+
+pub(crate) fn over_limit(limit: String) -> Error {
+    Error::new(ErrorKind::LimitExceeded, format!("the statement is over a limit: {limit}"))
+}
+
+/// An identifier's name: in lower case unless it is quoted.
+fn folded(identifier: &ast::Ident) -> String {
+    match identifier.quote_style {
+        Some(_) => identifier.value.clone(),
+        None => identifier.value.to_ascii_lowercase(),
+    }
+}

@@ -1,0 +1,180 @@
+//! Rewrites a query's tree into what DataFusion plans rightly.
+//!
+//! Above all, `o.doc.customerId` becomes `o.doc['customerId']`: DataFusion would fold the field's letter case, and
+//! cannot follow a dotted path into an outer query.
+
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectNamePart, Query, Select, SetExpr, Statement,
+    Subscript, TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
+};
+use tailwater_model::DEFAULT_SCHEMA;
+
+use super::{folded, names};
+use crate::information_schema::CATALOG_NAME;
+use crate::session::POSTGRES_VERSION;
+
+pub(super) fn rewrite(tree: &mut Statement) {
+    let ControlFlow::Continue(()) = tree.visit(&mut Rewriter::default());
+}
+
+#[derive(Default)]
+struct Rewriter {
+    /// For each enclosing query, the names that can qualify a column.
+    scopes: Vec<Vec<String>>,
+}
+
+impl VisitorMut for Rewriter {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        // For its ORDER BY, which lies outside the SELECT.
+        self.scopes.push(match query.body.as_ref() {
+            SetExpr::Select(select) => relations(select),
+            _ => Vec::new(),
+        });
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+        self.scopes.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        self.scopes.push(relations(select));
+        names::name_columns(&mut select.projection, |parts| self.column_length(parts) == parts.len());
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<Infallible> {
+        self.scopes.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        // As in Postgres, `UNNEST(…) AS item` names the column too.
+        if let TableFactor::UNNEST { alias: Some(alias), array_exprs, .. } = factor
+            && alias.columns.is_empty()
+            && array_exprs.len() == 1
+        {
+            alias.columns.push(TableAliasColumnDef { name: alias.name.clone(), data_type: None });
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        *expr = match std::mem::replace(expr, Expr::value(Value::Null)) {
+            Expr::CompoundIdentifier(parts) => self.path(parts, Vec::new()),
+            Expr::CompoundFieldAccess { root, access_chain } => match *root {
+                Expr::Identifier(first) => self.path(vec![first], access_chain),
+                root => access(root, access_chain),
+            },
+            // Unlike these two, an operator passes through the planner's hook, where JSON is told apart.
+            Expr::IsNotDistinctFrom(left, right) => Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right },
+            Expr::IsDistinctFrom(left, right) => Expr::UnaryOp {
+                op: UnaryOperator::Not,
+                expr: Box::new(Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }),
+            },
+            Expr::Function(mut function) => {
+                let is_pg_catalog =
+                    |part: &ObjectNamePart| part.as_ident().is_some_and(|id| folded(id) == "pg_catalog");
+                if function.name.0.len() == 2 && is_pg_catalog(&function.name.0[0]) {
+                    function.name.0.remove(0);
+                }
+                builtin(&function.name.to_string().to_ascii_lowercase(), Expr::Function(function))
+            }
+            Expr::Identifier(name) if name.quote_style.is_none() && folded(&name) == "current_schema" => {
+                text(DEFAULT_SCHEMA)
+            }
+            other => other,
+        };
+        ControlFlow::Continue(())
+    }
+}
+
+impl Rewriter {
+    /// How many of the leading parts name the column. The rest is a path inside it.
+    fn column_length(&self, parts: &[Ident]) -> usize {
+        let names: Vec<String> = parts.iter().take(4).map(folded).collect();
+        let is_relation = |length: &usize| {
+            *length < names.len() && self.scopes.iter().flatten().any(|known| *known == names[..*length].join("."))
+        };
+        (1..=3).rev().find(is_relation).map_or(1, |length| length + 1)
+    }
+
+    fn path(&self, mut parts: Vec<Ident>, chain: Vec<AccessExpr>) -> Expr {
+        let mut chain = chain.into_iter().peekable();
+        while let Some(AccessExpr::Dot(Expr::Identifier(part))) =
+            chain.next_if(|step| matches!(step, AccessExpr::Dot(Expr::Identifier(_))))
+        {
+            parts.push(part);
+        }
+        let fields = parts.split_off(self.column_length(&parts));
+        let column = match <[Ident; 1]>::try_from(parts) {
+            Ok([name]) => Expr::Identifier(name),
+            Err(parts) => Expr::CompoundIdentifier(parts),
+        };
+        access(column, fields.into_iter().map(|field| AccessExpr::Dot(Expr::Identifier(field))).chain(chain))
+    }
+}
+
+fn access(root: Expr, steps: impl IntoIterator<Item = AccessExpr>) -> Expr {
+    let subscript = |step| match step {
+        AccessExpr::Dot(Expr::Identifier(field)) => {
+            AccessExpr::Subscript(Subscript::Index { index: text(field.value) })
+        }
+        other => other,
+    };
+    let access_chain: Vec<_> = steps.into_iter().map(subscript).collect();
+    if access_chain.is_empty() { root } else { Expr::CompoundFieldAccess { root: Box::new(root), access_chain } }
+}
+
+fn text(value: impl Into<String>) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.into()))
+}
+
+fn builtin(name: &str, call: Expr) -> Expr {
+    match name {
+        "version" => text(format!("PostgreSQL {POSTGRES_VERSION} (Tailwater {})", env!("CARGO_PKG_VERSION"))),
+        "current_schema" => text(DEFAULT_SCHEMA),
+        "current_database" | "current_catalog" | "current_user" | "session_user" | "user" => text(CATALOG_NAME),
+        // Its Arrow type is the one that marks `_id`.
+        "string_agg" => Expr::Cast {
+            kind: CastKind::Cast,
+            expr: Box::new(call),
+            data_type: DataType::Text,
+            array: false,
+            format: None,
+        },
+        _ => call,
+    }
+}
+
+fn relations(select: &Select) -> Vec<String> {
+    let mut names = Vec::new();
+    select.from.iter().for_each(|from| add_relations(from, &mut names));
+    names
+}
+
+fn add_relations(from: &TableWithJoins, names: &mut Vec<String>) {
+    for factor in std::iter::once(&from.relation).chain(from.joins.iter().map(|join| &join.relation)) {
+        match factor {
+            // Its alias is its column, so what follows a dot is a field.
+            TableFactor::UNNEST { alias: Some(alias), .. } if alias.columns.is_empty() => {}
+            TableFactor::Table { alias: Some(alias), .. }
+            | TableFactor::Derived { alias: Some(alias), .. }
+            | TableFactor::Function { alias: Some(alias), .. }
+            | TableFactor::UNNEST { alias: Some(alias), .. }
+            | TableFactor::NestedJoin { alias: Some(alias), .. } => names.push(folded(&alias.name)),
+            TableFactor::NestedJoin { table_with_joins, .. } => add_relations(table_with_joins, names),
+            TableFactor::Table { name, .. } => {
+                let parts: Vec<String> = name.0.iter().filter_map(ObjectNamePart::as_ident).map(folded).collect();
+                names.extend((0..parts.len()).map(|start| parts[start..].join(".")));
+            }
+            _ => {}
+        }
+    }
+}

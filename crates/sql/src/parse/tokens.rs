@@ -1,0 +1,167 @@
+//! A cursor over one statement's tokens, whose errors never repeat a password.
+
+use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use tailwater_model::limits::MAX_EXPRESSION_DEPTH;
+use tailwater_model::{DEFAULT_SCHEMA, Error, ErrorKind, Result, TableName};
+
+use super::split::Piece;
+use super::{folded, shape};
+
+const MAX_NAME_BYTES: usize = 255;
+const MAX_MESSAGE_CHARS: usize = 300;
+
+pub(super) struct Tokens<'a> {
+    parser: Parser<'static>,
+    script: &'a str,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(piece: &Piece, script: &'a str) -> Result<Self> {
+        let mut tokens =
+            Tokenizer::new(&PostgreSqlDialect {}, &piece.text).tokenize_with_location().map_err(|cause| {
+                let line = cause.location.line + piece.lines_before;
+                syntax_error(
+                    script,
+                    &format!("Expected: a word, number or sign, found: {} at Line: {line}", cause.message),
+                )
+            })?;
+        let mut after_period = false;
+        for token in &mut tokens {
+            token.span.start.line += piece.lines_before;
+            token.span.end.line += piece.lines_before;
+            match &mut token.token {
+                Token::Whitespace(_) => continue,
+                // A document's field may have any name: `doc.user`, `doc.interval`.
+                Token::Word(word) if after_period => word.keyword = Keyword::NoKeyword,
+                _ => {}
+            }
+            after_period = token.token == Token::Period;
+        }
+        // The parser counts up to three steps for one level, so the exact limit is checked on the tree.
+        let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(4 * MAX_EXPRESSION_DEPTH);
+        Ok(Self { parser: parser.with_tokens_with_locations(tokens), script })
+    }
+
+    pub fn standard_statement(&mut self) -> Result<ast::Statement> {
+        self.parser.parse_statement().map_err(|cause| match cause {
+            ParserError::RecursionLimitExceeded => shape::too_deep(),
+            ParserError::ParserError(text) | ParserError::TokenizerError(text) => syntax_error(self.script, &text),
+        })
+    }
+
+    pub fn expected(&self, what: &str) -> Error {
+        let found = self.parser.peek_token_ref();
+        syntax_error(self.script, &format!("Expected: {what}, found: {found}{}", found.span.start))
+    }
+
+    /// The next token in capitals, if it is a word without quotes.
+    pub fn peek_word(&self) -> Option<String> {
+        self.word_at(0).map(str::to_ascii_uppercase)
+    }
+
+    fn word_at(&self, offset: usize) -> Option<&str> {
+        match &self.parser.peek_nth_token_ref(offset).token {
+            Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+            _ => None,
+        }
+    }
+
+    /// Takes these words if they all come next.
+    pub fn take(&mut self, words: &str) -> bool {
+        let mut wanted = words.split(' ').enumerate();
+        let found =
+            wanted.all(|(offset, word)| self.word_at(offset).is_some_and(|next| next.eq_ignore_ascii_case(word)));
+        if found {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        found
+    }
+
+    /// Takes the first of these phrases that comes next.
+    pub fn take_any(&mut self, phrases: &[&'static str]) -> Option<&'static str> {
+        phrases.iter().copied().find(|phrase| self.take(phrase))
+    }
+
+    pub fn expect(&mut self, words: &str) -> Result<()> {
+        if self.take(words) { Ok(()) } else { Err(self.expected(words)) }
+    }
+
+    pub fn take_sign(&mut self, sign: &Token) -> bool {
+        self.parser.consume_token(sign)
+    }
+
+    pub fn expect_sign(&mut self, sign: &Token) -> Result<()> {
+        if self.take_sign(sign) { Ok(()) } else { Err(self.expected(&sign.to_string())) }
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.parser.peek_token_ref().token == Token::EOF
+    }
+
+    pub fn expect_end(&self) -> Result<()> {
+        if self.at_end() { Ok(()) } else { Err(self.expected("the end of the statement")) }
+    }
+
+    pub fn name(&mut self) -> Result<String> {
+        let next = self.parser.peek_token_ref();
+        match &next.token {
+            Token::Word(word) if (1..=MAX_NAME_BYTES).contains(&word.value.len()) && !word.value.contains('\0') => {
+                let name = folded(&word.to_ident(next.span));
+                self.parser.advance_token();
+                Ok(name)
+            }
+            Token::Word(_) => Err(self.expected(&format!("a name of 1 to {MAX_NAME_BYTES} bytes"))),
+            _ => Err(self.expected("a name")),
+        }
+    }
+
+    pub fn table_name(&mut self) -> Result<TableName> {
+        let first = self.name()?;
+        Ok(if self.take_sign(&Token::Period) {
+            TableName { schema: first, name: self.name()? }
+        } else {
+            TableName { schema: DEFAULT_SCHEMA.to_owned(), name: first }
+        })
+    }
+
+    /// A string in any kind of quotes, a word or a number, as text.
+    pub fn value(&mut self) -> Result<String> {
+        let sign = if self.take_sign(&Token::Minus) { "-" } else { "" };
+        let text = match &self.parser.peek_token_ref().token {
+            Token::SingleQuotedString(text)
+            | Token::EscapedStringLiteral(text)
+            | Token::UnicodeStringLiteral(text)
+            | Token::Number(text, _) => text,
+            Token::DollarQuotedString(quoted) => &quoted.value,
+            Token::Word(word) => &word.value,
+            Token::Placeholder(_) => {
+                return Err(self.expected("a value").with_hint("Only queries take parameters"));
+            }
+            _ => return Err(self.expected("a value")),
+        };
+        let value = format!("{sign}{text}");
+        self.parser.advance_token();
+        Ok(value)
+    }
+}
+
+/// A slip can make any token part of a password, so near one, an error gives only the place.
+fn syntax_error(script: &str, message: &str) -> Error {
+    let lowercase = script.to_ascii_lowercase();
+    let has_secret = ["pass", "pwd", "location", "://"].iter().any(|sign| lowercase.contains(sign));
+    let (complaint, place) = message.rfind(" at Line: ").map_or((message, ""), |start| message.split_at(start));
+    let complaint = match complaint.split_once(", found") {
+        Some((expected, _)) if has_secret => expected,
+        None if has_secret => "the statement is malformed",
+        _ => complaint,
+    };
+    let complaint: String = complaint.chars().take(MAX_MESSAGE_CHARS).collect();
+    let complaint = complaint.replacen("Expected:", "expected", 1).replacen("found: EOF", "found the end", 1);
+    let place: String = place.chars().filter(|&c| c != ':').take(40).collect();
+    let message = format!("syntax error{}: {}", place.to_lowercase(), complaint.replacen("found:", "found", 1));
+    Error::new(ErrorKind::Syntax, message)
+}

@@ -1,0 +1,129 @@
+//! A query's way through DataFusion, on state that is built once and shared by every statement.
+
+mod context;
+mod state;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::OptimizerContext;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use tailwater_catalog::Catalog;
+use tailwater_model::{Error, ErrorKind, Table, TableName};
+
+use self::context::Context;
+pub(crate) use self::state::configure;
+use crate::error::{carry, from_datafusion};
+use crate::parse::over_limit;
+use crate::peer::{self, Node};
+use crate::scan::Pins;
+use crate::statement::Query;
+use crate::{EngineOptions, json};
+
+pub(crate) const TIME_ZONE: &str = "+00:00";
+/// Each use of a common table expression is planned anew, so a short query can stand for a huge plan.
+const MAX_PLAN_NODES: usize = 20_000;
+
+pub(crate) struct Planner {
+    node: Arc<Node>,
+    pub local: Mode,
+    pub distributed: Mode,
+}
+
+/// One way to make and run physical plans.
+pub(crate) struct Mode {
+    pub state: SessionState,
+    pub task_context: Arc<TaskContext>,
+}
+
+/// A plan whose tables are known and not yet pinned.
+pub(crate) struct Resolved {
+    pub plan: LogicalPlan,
+    pub tables: Vec<Table>,
+    pub pins: Arc<Pins>,
+    /// Some operators cannot be sent to another node.
+    pub can_be_distributed: bool,
+}
+
+impl Planner {
+    pub fn new(node: &Arc<Node>, options: &EngineOptions, threads: usize) -> Result<Self, Error> {
+        let builder = state::builder(options, threads)?;
+        let mode = |state: SessionState| Mode { task_context: state.task_ctx(), state };
+        Ok(Self {
+            node: Arc::clone(node),
+            local: mode(builder().build()),
+            distributed: mode(peer::distribute(builder(), node).map_err(from_datafusion)?.build()),
+        })
+    }
+
+    pub fn resolve(&self, query: &Query, catalog: Arc<Catalog>, types: &[Option<DataType>]) -> Result<Resolved> {
+        let context = Context::new(&self.local.state, catalog, &self.node);
+        let field = |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
+        let fields = types.iter().map(|data_type| data_type.as_ref().map(field)).collect();
+        let options = ParserOptions::from(&self.local.state.config_options().sql_parser);
+        let plan = SqlToRel::new_with_options(&context, options).sql_statement_to_plan_with_context(
+            query.tree.clone(),
+            &mut PlannerContext::new().with_prepare_param_data_types(fields),
+        )?;
+        let (mut nodes, mut can_be_distributed) = (0, true);
+        plan.apply_with_subqueries(|node| {
+            nodes += 1;
+            can_be_distributed &= !matches!(node, LogicalPlan::RecursiveQuery(_));
+            if nodes > MAX_PLAN_NODES {
+                return Err(carry(over_limit(format!("a plan can have {MAX_PLAN_NODES} steps"))));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let (tables, pins) = context.into_tables();
+        Ok(Resolved { plan, tables, pins, can_be_distributed })
+    }
+
+    /// Fills in the parameters and settles every type. The result's schema is the query's.
+    pub fn analyze(&self, mut plan: LogicalPlan, parameters: Vec<ScalarValue>) -> Result<LogicalPlan> {
+        if !parameters.is_empty() {
+            plan = plan.with_param_values(parameters)?;
+        }
+        let state = &self.local.state;
+        inside_explain(json::lower(plan)?, |plan| {
+            state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
+        })
+    }
+}
+
+impl Mode {
+    pub async fn physical_plan(&self, analyzed: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let context = OptimizerContext::new_with_config_options(Arc::clone(self.state.config_options()));
+        let optimized = inside_explain(analyzed, |plan| self.state.optimizer().optimize(plan, &context, |_, _| {}))?;
+        self.state.query_planner().create_physical_plan(&optimized, &self.state).await
+    }
+}
+
+/// Applies a step to a query, or to the query that is being explained.
+fn inside_explain(plan: LogicalPlan, step: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<LogicalPlan> {
+    let LogicalPlan::Explain(mut explain) = plan else { return step(plan) };
+    explain.plan = Arc::new(step(Arc::unwrap_or_clone(explain.plan))?);
+    explain.stringified_plans.clear();
+    explain.logical_optimization_succeeded = true;
+    Ok(LogicalPlan::Explain(explain))
+}
+
+/// The value of an expression that reads no rows.
+pub(crate) fn evaluate(expr: Expr) -> Result<ScalarValue> {
+    let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
+    match simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)? {
+        Expr::Literal(value, _) => Ok(value),
+        other => plan_err!("{other} is not a constant"),
+    }
+}
+
+pub(crate) fn no_such_table(name: &TableName) -> Error {
+    Error::new(ErrorKind::NotFound, format!("table {name} does not exist"))
+        .with_hint("information_schema.tables lists the tables")
+}

@@ -1,0 +1,61 @@
+//! How DataFusion is set up: no files, no catalog of its own, and one memory budget.
+
+use std::sync::Arc;
+
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::prelude::SessionConfig;
+use tailwater_model::Result;
+
+use super::TIME_ZONE;
+use crate::EngineOptions;
+use crate::error::from_datafusion;
+use crate::json::{Function, Syntax};
+
+/// Empties the spill directory, and returns a maker of builders that share it and the memory budget.
+pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn() -> SessionStateBuilder> {
+    std::fs::create_dir_all(&options.spill_dir)?;
+    for entry in options.spill_dir.read_dir()? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with("datafusion-") {
+            std::fs::remove_dir_all(entry.path())?;
+        }
+    }
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(FairSpillPool::new(options.memory_bytes)))
+        .with_temp_file_path(&options.spill_dir)
+        .build_arc()
+        .map_err(from_datafusion)?;
+
+    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
+    let settings = config.options_mut();
+    settings.sql_parser.map_string_types_to_utf8view = false;
+    settings.execution.time_zone = Some(TIME_ZONE.to_owned());
+    let reserve = &mut settings.execution.sort_spill_reservation_bytes;
+    *reserve = (*reserve).min(options.memory_bytes / threads / 8);
+    settings.explain.physical_plan_only = true;
+    // A scan comes in parallel already, and takes no filters that are made while the query runs.
+    settings.optimizer.enable_round_robin_repartition = false;
+    settings.optimizer.enable_dynamic_filter_pushdown = false;
+    settings.optimizer.enable_join_dynamic_filter_pushdown = false;
+    settings.optimizer.enable_topk_dynamic_filter_pushdown = false;
+    settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+
+    Ok(move || {
+        let syntax: Arc<dyn ExprPlanner> = Arc::new(Syntax);
+        let builder = SessionStateBuilder::new()
+            .with_config(config.clone())
+            .with_runtime_env(Arc::clone(&runtime))
+            .with_default_features()
+            .with_expr_planners([vec![syntax], SessionStateDefaults::default_expr_planners()].concat());
+        configure(builder)
+    })
+}
+
+/// Adds the functions that a plan from another node may call.
+pub(crate) fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder.scalar_functions().get_or_insert_default().extend(Function::definitions());
+    builder
+}

@@ -1,0 +1,137 @@
+//! A session's settings and its transaction.
+//!
+//! Drivers open transactions unasked, so they are accepted. But every statement commits by itself, and all that a
+//! rollback can undo is `SET`. It says so when that matters.
+
+use tailwater_model::{Error, ErrorKind, Result};
+
+use super::Outcome;
+use super::settings::Settings;
+use crate::statement::TransactionControl;
+
+const MAX_SAVEPOINTS: usize = 1_000;
+
+#[derive(Default)]
+pub(super) struct State {
+    values: Values,
+    /// How many statements have changed the catalog, or may have.
+    definitions: u64,
+    /// The start of the open transaction, then its savepoints.
+    marks: Vec<Mark>,
+}
+
+#[derive(Clone, Default)]
+struct Values {
+    current: Settings,
+    /// The same without what `SET LOCAL` did.
+    lasting: Settings,
+    read_only: bool,
+}
+
+struct Mark {
+    savepoint: Option<String>,
+    values: Values,
+    definitions: u64,
+}
+
+impl State {
+    pub fn settings(&self) -> &Settings {
+        &self.values.current
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        !self.marks.is_empty()
+    }
+
+    pub fn read_only(&self) -> bool {
+        self.values.read_only || self.values.current.read_only()
+    }
+
+    pub fn note_definition(&mut self) {
+        self.definitions += 1;
+    }
+
+    pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        self.values.current.set(name, value)?;
+        self.values.lasting.set(name, value)
+    }
+
+    pub fn set_local(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        self.require_transaction("SET LOCAL")?;
+        self.values.current.set(name, value)
+    }
+
+    pub fn reset_all(&mut self) {
+        self.values = Values { read_only: self.values.read_only, ..Values::default() };
+    }
+
+    pub fn control(&mut self, control: &TransactionControl) -> Result<Outcome> {
+        let (tag, notice) = match control {
+            TransactionControl::Begin { .. } if self.in_transaction() => {
+                ("BEGIN", Some("there is already a transaction in progress"))
+            }
+            TransactionControl::Begin { read_only } => {
+                self.mark(None);
+                self.values.read_only = *read_only;
+                ("BEGIN", None)
+            }
+            TransactionControl::SetMode { read_only } => {
+                self.require_transaction("SET TRANSACTION")?;
+                self.values.read_only |= read_only;
+                ("SET", None)
+            }
+            TransactionControl::Commit => {
+                self.marks.clear();
+                self.values.current = self.values.lasting.clone();
+                self.values.read_only = false;
+                ("COMMIT", None)
+            }
+            TransactionControl::Rollback if !self.in_transaction() => {
+                ("ROLLBACK", Some("there is no transaction in progress"))
+            }
+            TransactionControl::Rollback => {
+                let notice = self.roll_back_to(0);
+                self.marks.clear();
+                ("ROLLBACK", notice)
+            }
+            TransactionControl::Savepoint(name) => {
+                self.require_transaction("SAVEPOINT")?;
+                if self.marks.len() > MAX_SAVEPOINTS {
+                    let message = format!("a transaction can have {MAX_SAVEPOINTS} savepoints");
+                    return Err(Error::new(ErrorKind::LimitExceeded, message));
+                }
+                self.mark(Some(name.clone()));
+                ("SAVEPOINT", None)
+            }
+            TransactionControl::Release(name) => {
+                self.marks.truncate(self.savepoint(name)?);
+                ("RELEASE", None)
+            }
+            TransactionControl::RollbackTo(name) => ("ROLLBACK", self.roll_back_to(self.savepoint(name)?)),
+        };
+        Ok(Outcome { notices: notice.into_iter().map(str::to_owned).collect(), ..Outcome::done(tag) })
+    }
+
+    fn mark(&mut self, savepoint: Option<String>) {
+        self.marks.push(Mark { savepoint, values: self.values.clone(), definitions: self.definitions });
+    }
+
+    fn savepoint(&self, name: &str) -> Result<usize> {
+        let found = self.marks.iter().rposition(|mark| mark.savepoint.as_deref() == Some(name));
+        found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("savepoint {name} does not exist")))
+    }
+
+    fn roll_back_to(&mut self, mark: usize) -> Option<&'static str> {
+        self.marks.truncate(mark + 1);
+        self.values = self.marks[mark].values.clone();
+        (self.definitions > self.marks[mark].definitions)
+            .then_some("ROLLBACK did not undo this transaction's CREATE, ALTER or DROP: each took effect when it ran")
+    }
+
+    fn require_transaction(&self, statement: &str) -> Result<()> {
+        if self.in_transaction() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::WrongState, format!("{statement} can only be used after BEGIN")))
+    }
+}

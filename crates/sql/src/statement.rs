@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast;
+use tailwater_model::{Ddl, TableName};
+
+/// One parsed statement. It is cheap to clone, and can be run many times.
+#[derive(Clone, Debug)]
+pub struct Statement(pub(crate) Command);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Deallocate {
+    All,
+    Named(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Command {
+    Query(Arc<Query>),
+    Define(Ddl),
+    Sync(TableName),
+    /// No value means the default. A local setting ends with the transaction.
+    Set {
+        name: String,
+        value: Option<String>,
+        local: bool,
+    },
+    /// No name means every setting.
+    Reset(Option<String>),
+    /// No name means every setting.
+    Show(Option<String>),
+    Transaction(TransactionControl),
+    Deallocate(Deallocate),
+    DiscardAll,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum TransactionControl {
+    Begin { read_only: bool },
+    SetMode { read_only: bool },
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    /// What another node parses to get the same query.
+    pub text: String,
+    pub tree: ast::Statement,
+    pub parameter_count: usize,
+}
+
+impl Statement {
+    pub fn returns_rows(&self) -> bool {
+        matches!(self.0, Command::Query(_) | Command::Show(_))
+    }
+
+    /// The prepared statements that a front end should forget once this has run.
+    pub fn deallocates(&self) -> Option<Deallocate> {
+        match &self.0 {
+            Command::Deallocate(which) => Some(which.clone()),
+            Command::DiscardAll => Some(Deallocate::All),
+            _ => None,
+        }
+    }
+}

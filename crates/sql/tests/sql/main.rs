@@ -1,0 +1,1 @@
+//! The SQL engine over a backend in memory.
