@@ -22,4 +22,4 @@ pub use log_db::{LogDb, storage_error};
 pub use machine::{Machine, SnapshotFiles, blocking};
 pub use peers::{Lane, Peers};
 pub use state_machine::StateMachine;
-pub use types::{GroupId, RaftTypes};
+pub use types::{Command, GroupId, RaftTypes};

@@ -1,1 +1,5 @@
-
+mod commits;
+mod fixture;
+mod raft_suites;
+mod recovery;
+mod scans;

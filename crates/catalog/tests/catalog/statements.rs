@@ -1,0 +1,114 @@
+use tailwater_catalog::{Catalog, Command, Duty, NodeRecord, Reply, Request};
+use tailwater_model::{
+    ErrorKind, NodeId, ObjectName, Peer, RequestId, ShardId, SourceKind, SourcePosition, SourceTime, TableAction,
+    TableName, UnixMillis, codec,
+};
+
+use crate::{cluster, create_table, ids, node, run};
+
+fn with_stream_and_tables() -> Catalog {
+    let mut catalog = cluster(1);
+    let (name, url, source) = ("l".to_owned(), String::new(), SourceKind::MongoDb);
+    let location = Command::CreateLocation {
+        name,
+        if_not_exists: false,
+        source,
+        url,
+        user: None,
+        password: None,
+        created: UnixMillis(0),
+    };
+    run(&mut catalog, location).unwrap();
+    let (name, location, object) = ("s".to_owned(), catalog.location("l").unwrap().id, "db.c".to_owned());
+    let stream =
+        Command::CreateStream { name, if_not_exists: false, location, object, identity: None, position: at(1) };
+    for command in [stream, create_table("a", &[]), create_table("b", &[])] {
+        run(&mut catalog, command).unwrap();
+    }
+    catalog
+}
+
+fn at(time: u64) -> SourcePosition {
+    SourcePosition { token: None, whole_through: SourceTime(time) }
+}
+
+fn alter(table: &str, action: TableAction) -> Command {
+    Command::AlterTable { name: TableName::in_default_schema(table), action }
+}
+
+fn attach(table: &str) -> Command {
+    alter(table, TableAction::Attach { stream: "s".to_owned() })
+}
+
+fn drop_of(object: ObjectName) -> Command {
+    Command::Drop { object, if_exists: true }
+}
+
+fn finish(catalog: &mut Catalog, reply: &Reply, time: u64) {
+    let Reply::Intended { table, intent, .. } = reply else { panic!("{reply:?}") };
+    run(catalog, Command::FinishIntent { table: *table, number: intent.number, position: Some(at(time)) }).unwrap();
+}
+
+#[test]
+fn a_stream_has_one_holder_from_the_intent_to_attach_until_the_detach_is_finished() {
+    let mut catalog = with_stream_and_tables();
+    let attached = run(&mut catalog, attach("a")).unwrap();
+    assert_eq!(run(&mut catalog, attach("b")).unwrap_err().kind, ErrorKind::InUse);
+    assert!(matches!(run(&mut catalog, alter("a", TableAction::Detach)), Ok(Reply::Blocked { .. })));
+    finish(&mut catalog, &attached, 1);
+
+    let detached = run(&mut catalog, alter("a", TableAction::Detach)).unwrap();
+    // A repeat of the earlier finish must not finish this one.
+    finish(&mut catalog, &attached, 5);
+    assert_eq!(run(&mut catalog, drop_of(ObjectName::Stream("s".to_owned()))).unwrap_err().kind, ErrorKind::InUse);
+    finish(&mut catalog, &detached, 9);
+    assert_eq!(catalog.stream("s").unwrap().position, at(9));
+    run(&mut catalog, attach("b")).unwrap();
+    assert_eq!(codec::decode::<Catalog>(&codec::encode(&catalog)).unwrap(), catalog);
+}
+
+#[test]
+fn dropping_a_table_frees_its_stream_and_its_shard() {
+    let mut catalog = with_stream_and_tables();
+    for command in [attach("a"), drop_of(ObjectName::CdcTable(TableName::in_default_schema("a")))] {
+        let intended = run(&mut catalog, command).unwrap();
+        finish(&mut catalog, &intended, 1);
+    }
+    assert_eq!(run(&mut catalog, drop_of(ObjectName::Location("l".to_owned()))).unwrap_err().kind, ErrorKind::InUse);
+    run(&mut catalog, drop_of(ObjectName::Stream("s".to_owned()))).unwrap();
+    run(&mut catalog, create_table("c", &[])).unwrap();
+    assert_eq!(catalog.table(&TableName::in_default_schema("c")).unwrap().shard(), ShardId(0));
+}
+
+#[test]
+fn a_retried_statement_applies_once() {
+    let request = Request { id: Some(RequestId::random()), command: create_table("a", &[]) };
+    let (created, _) = cluster(1).applied(request.clone()).unwrap();
+    assert_eq!(created.applied(request).unwrap(), (created.clone(), Reply::Done));
+    assert_eq!(run(&mut created.clone(), create_table("a", &[])).unwrap_err().kind, ErrorKind::AlreadyExists);
+}
+
+#[test]
+fn a_new_shard_avoids_nodes_that_are_down_and_needs_a_majority() {
+    let mut catalog = cluster(4);
+    assert_eq!(run(&mut catalog, create_table("a", &[1, 2, 3])).unwrap_err().kind, ErrorKind::WrongState);
+    run(&mut catalog, create_table("a", &[1])).unwrap();
+    assert_eq!(catalog.shard(ShardId(0)).unwrap().replicas, ids(&[2, 3, 4]));
+}
+
+#[test]
+fn a_new_node_at_an_old_address_replaces_the_old_one_for_good() {
+    let mut catalog = cluster(3);
+    run(&mut catalog, Command::Register(NodeRecord { peer: Peer { id: NodeId(9), ..node(2).peer }, ..node(2) }))
+        .unwrap();
+    assert_eq!(ids(&[1, 3, 9]), catalog.nodes().map(|node| node.peer.id).collect());
+    assert_eq!(run(&mut catalog, Command::Register(node(2))).unwrap_err().kind, ErrorKind::WrongState);
+}
+
+#[test]
+fn the_last_worker_cannot_be_drained_and_a_drain_outlasts_a_restart() {
+    let mut catalog = cluster(2);
+    run(&mut catalog, Command::SetDuty { node: NodeId(1), duty: Duty::Drain }).unwrap();
+    run(&mut catalog, Command::Register(node(1))).unwrap();
+    assert!(run(&mut catalog, Command::SetDuty { node: NodeId(2), duty: Duty::Drain }).is_err());
+}

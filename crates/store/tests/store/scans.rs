@@ -1,0 +1,28 @@
+use rand::prelude::*;
+use tailwater_model::{Row, RowBatch};
+
+use crate::fixture::{Fixture, TABLE, rows_in};
+
+#[test]
+fn a_split_covers_every_row_once_in_parts_of_similar_size() {
+    let random = &mut StdRng::seed_from_u64(1);
+    // One outlier in front makes the keys' spread no guide to where the rows are.
+    let keys = (0..8000u32).map(|n| [b"zz".as_slice(), &n.to_be_bytes()].concat()).chain([b"a".to_vec()]);
+    let rows: Vec<(Vec<u8>, [u8; 1000])> = keys.map(|key| (key, random.random())).collect();
+    let mut fixture = Fixture::loading();
+    let file =
+        fixture.stage_sst(&rows.iter().map(|(key, value)| Row { key, value: Some(value) }).collect::<RowBatch>());
+    fixture.last_chunk(file, 10).unwrap();
+
+    let view = fixture.shard.view_blocking();
+    let sizes: Vec<_> = view.split(TABLE, 4).unwrap().iter().map(|range| rows_in(&view, range).len()).collect();
+    assert_eq!((sizes.len(), sizes.iter().sum()), (4, rows.len()));
+    assert!(sizes.iter().all(|size| (1500..2500).contains(size)), "{sizes:?}");
+}
+
+#[test]
+fn a_small_or_unknown_table_is_one_range() {
+    for fixture in [Fixture::streaming("a=1"), Fixture::empty()] {
+        assert_eq!(fixture.shard.view_blocking().split(TABLE, 4).unwrap(), [Default::default()]);
+    }
+}
