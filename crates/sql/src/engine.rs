@@ -13,7 +13,7 @@ use crate::{Access, Backend, Session};
 pub struct EngineOptions {
     /// What all queries together may hold. Past it they spill or fail.
     pub memory_bytes: usize,
-    /// A directory for this engine alone. It is emptied at the start.
+    /// A directory for this engine alone. What an earlier run spilled there is removed.
     pub spill_dir: PathBuf,
 }
 

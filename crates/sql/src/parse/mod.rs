@@ -21,7 +21,7 @@ use crate::error::unsupported;
 use crate::statement::{Command, Query, Statement};
 
 /// Up to here, no syntax tree is deep enough to need a stack of its own.
-const SHORT_STATEMENT_TOKENS: usize = 512;
+const SHORT_STATEMENT_TOKENS: usize = 48;
 
 /// Parses statements that are separated by semicolons. If one is wrong, none is returned.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {

@@ -7,8 +7,9 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, DataType, Expr, Ident, ObjectNamePart, Query, Select, SetExpr, Statement,
-    Subscript, TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName,
+    ObjectNamePart, Query, Select, SetExpr, Statement, Subscript, TableAliasColumnDef, TableFactor, TableWithJoins,
+    UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use tailwater_model::DEFAULT_SCHEMA;
 
@@ -55,6 +56,19 @@ impl VisitorMut for Rewriter {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Function { name, args, alias, with_ordinality, .. } = factor
+            && is_unnest(name)
+            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(list))] = &args[..]
+        {
+            let (array_exprs, alias, with_ordinality) = (vec![list.clone()], alias.take(), *with_ordinality);
+            *factor = TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_offset: false,
+                with_offset_alias: None,
+                with_ordinality,
+            };
+        }
         // As in Postgres, `UNNEST(…) AS item` names the column too.
         if let TableFactor::UNNEST { alias: Some(alias), array_exprs, .. } = factor
             && alias.columns.is_empty()
@@ -153,6 +167,11 @@ fn builtin(name: &str, call: Expr) -> Expr {
     }
 }
 
+/// After `LATERAL`, the parser takes `UNNEST` for any function.
+fn is_unnest(function: &ObjectName) -> bool {
+    function.to_string().eq_ignore_ascii_case("unnest")
+}
+
 fn relations(select: &Select) -> Vec<String> {
     let mut names = Vec::new();
     select.from.iter().for_each(|from| add_relations(from, &mut names));
@@ -164,6 +183,7 @@ fn add_relations(from: &TableWithJoins, names: &mut Vec<String>) {
         match factor {
             // Its alias is its column, so what follows a dot is a field.
             TableFactor::UNNEST { alias: Some(alias), .. } if alias.columns.is_empty() => {}
+            TableFactor::Function { name, alias: Some(alias), .. } if is_unnest(name) && alias.columns.is_empty() => {}
             TableFactor::Table { alias: Some(alias), .. }
             | TableFactor::Derived { alias: Some(alias), .. }
             | TableFactor::Function { alias: Some(alias), .. }

@@ -22,6 +22,7 @@ pub(super) fn statements(script: &str) -> Result<Vec<Piece>> {
     let mut pieces = Vec::new();
     let mut piece = Piece::default();
     let (mut rest, mut lines, mut tokens, mut depth) = (script, 0, 0, 0usize);
+    let mut repetition = Repetition::default();
     while let Some(first) = rest.chars().next() {
         let (length, blank) = lexeme(rest, first).ok_or_else(|| {
             Error::new(ErrorKind::Syntax, format!("a quote or comment that opens on line {} is not closed", lines + 1))
@@ -45,7 +46,10 @@ pub(super) fn statements(script: &str) -> Result<Vec<Piece>> {
             ')' | ']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        if depth > MAX_EXPRESSION_DEPTH {
+        if !blank {
+            repetition.add(text);
+        }
+        if depth.max(repetition.count) > MAX_EXPRESSION_DEPTH {
             return Err(shape::too_deep());
         }
         if tokens > MAX_TOKENS {
@@ -57,6 +61,23 @@ pub(super) fn statements(script: &str) -> Result<Vec<Piece>> {
     }
     pieces.extend((!piece.text.is_empty()).then_some(piece));
     Ok(pieces)
+}
+
+/// Counts the nesting that needs no parentheses and that `sqlparser` does not count itself:
+/// `INTERVAL INTERVAL …`, `ARRAY<ARRAY<…` and `INT[][]…`.
+#[derive(Default)]
+struct Repetition {
+    count: usize,
+}
+
+impl Repetition {
+    fn add(&mut self, lexeme: &str) {
+        if ["[", "array", "interval"].iter().any(|opener| opener.eq_ignore_ascii_case(lexeme)) {
+            self.count += 1;
+        } else if !["]", "<"].contains(&lexeme) && !lexeme.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.count = 0;
+        }
+    }
 }
 
 /// Adds a lexeme to a statement, and returns how many tokens it makes.

@@ -31,8 +31,11 @@ pub(crate) async fn forward(node: &Node, leader: &Peer, request: &Request) -> Re
 pub(super) async fn pin(node: &Node, holder: &Peer, request: &wire::Pin) -> Result<(wire::Granted, Keeper)> {
     // The renewals stop when this is dropped, which ends the call and with it the lease.
     let (renewing, dropped) = tokio::sync::oneshot::channel::<()>();
-    let renewals = stream::repeat(()).then(|()| tokio::time::sleep(HEARTBEAT)).map(|()| QueryRequest::default());
-    let requests = stream::iter([message(request)]).chain(renewals.take_until(dropped)).boxed();
+    let renewals = stream::unfold((), |()| async {
+        tokio::time::sleep(HEARTBEAT).await;
+        Some((QueryRequest::default(), ()))
+    });
+    let requests = stream::iter([message(request)]).chain(renewals.take_until(dropped));
     let mut frames = Frames::open(holder, client(node, holder)?.pin(requests)).await?;
     let granted = frames.header().await?;
     // A task of its own, so that the holder is heard even while nobody asks for rows.

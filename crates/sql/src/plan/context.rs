@@ -11,9 +11,8 @@ use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF, lit};
-use parking_lot::Mutex;
 use tailwater_catalog::Catalog;
-use tailwater_model::{DEFAULT_SCHEMA, Table, TableName};
+use tailwater_model::{DEFAULT_SCHEMA, TableName};
 
 use super::{evaluate, no_such_table};
 use crate::error::{carry, unsupported};
@@ -35,32 +34,18 @@ const WITHHELD: [&str; 8] = [
 ];
 
 pub(super) struct Context<'a> {
-    state: &'a SessionState,
-    catalog: Arc<Catalog>,
-    node: &'a Arc<Node>,
-    tables: Mutex<Vec<Table>>,
-    pins: Arc<Pins>,
+    pub state: &'a SessionState,
+    pub catalog: Arc<Catalog>,
+    pub node: &'a Arc<Node>,
+    pub pins: Arc<Pins>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(state: &'a SessionState, catalog: Arc<Catalog>, node: &'a Arc<Node>) -> Self {
-        Self { state, catalog, node, tables: Mutex::default(), pins: Arc::default() }
-    }
-
-    /// The tables that were named, and where their scans will look for snapshots.
-    pub fn into_tables(self) -> (Vec<Table>, Arc<Pins>) {
-        let mut tables = self.tables.into_inner();
-        tables.sort_by_key(|table| table.id);
-        tables.dedup_by_key(|table| table.id);
-        (tables, self.pins)
-    }
-
+impl Context<'_> {
     fn provider(&self, name: &TableName) -> Option<Arc<dyn TableProvider>> {
         if name.schema == information_schema::NAME {
             return Some(Arc::new(ViewProvider::new(&name.name, &self.catalog, self.node)?));
         }
         let table = self.catalog.table(name)?.clone();
-        self.tables.lock().push(table.clone());
         Some(Arc::new(CdcTable { table, pins: Arc::clone(&self.pins), node: Arc::clone(self.node) }))
     }
 }

@@ -1,13 +1,16 @@
 //! A query's way through DataFusion, on state that is built once and shared by every statement.
 
+mod bounded;
 mod context;
 mod state;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -23,7 +26,7 @@ pub(crate) use self::state::configure;
 use crate::error::{carry, from_datafusion};
 use crate::parse::over_limit;
 use crate::peer::{self, Node};
-use crate::scan::Pins;
+use crate::scan::{CdcTable, Pins};
 use crate::statement::Query;
 use crate::{EngineOptions, json};
 
@@ -64,7 +67,7 @@ impl Planner {
     }
 
     pub fn resolve(&self, query: &Query, catalog: Arc<Catalog>, types: &[Option<DataType>]) -> Result<Resolved> {
-        let context = Context::new(&self.local.state, catalog, &self.node);
+        let context = Context { state: &self.local.state, catalog, node: &self.node, pins: Arc::default() };
         let field = |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
         let fields = types.iter().map(|data_type| data_type.as_ref().map(field)).collect();
         let options = ParserOptions::from(&self.local.state.config_options().sql_parser);
@@ -72,17 +75,21 @@ impl Planner {
             query.tree.clone(),
             &mut PlannerContext::new().with_prepare_param_data_types(fields),
         )?;
-        let (mut nodes, mut can_be_distributed) = (0, true);
+        let (mut nodes, mut can_be_distributed, mut tables) = (0, true, BTreeMap::new());
         plan.apply_with_subqueries(|node| {
             nodes += 1;
             can_be_distributed &= !matches!(node, LogicalPlan::RecursiveQuery(_));
+            if let LogicalPlan::TableScan(scan) = node
+                && let Some(CdcTable { table, .. }) = source_as_provider(&scan.source)?.downcast_ref()
+            {
+                tables.entry(table.id).or_insert_with(|| table.clone());
+            }
             if nodes > MAX_PLAN_NODES {
                 return Err(carry(over_limit(format!("a plan can have {MAX_PLAN_NODES} steps"))));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        let (tables, pins) = context.into_tables();
-        Ok(Resolved { plan, tables, pins, can_be_distributed })
+        Ok(Resolved { plan, tables: tables.into_values().collect(), pins: context.pins, can_be_distributed })
     }
 
     /// Fills in the parameters and settles every type. The result's schema is the query's.

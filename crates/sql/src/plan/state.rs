@@ -10,11 +10,12 @@ use datafusion::prelude::SessionConfig;
 use tailwater_model::Result;
 
 use super::TIME_ZONE;
+use super::bounded::bounded;
 use crate::EngineOptions;
 use crate::error::from_datafusion;
 use crate::json::{Function, Syntax};
 
-/// Empties the spill directory, and returns a maker of builders that share it and the memory budget.
+/// Removes what earlier runs spilled, and returns a maker of builders that share it and the memory budget.
 pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn() -> SessionStateBuilder> {
     std::fs::create_dir_all(&options.spill_dir)?;
     for entry in options.spill_dir.read_dir()? {
@@ -54,8 +55,9 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
     })
 }
 
-/// Adds the functions that a plan from another node may call.
+/// Adds our functions, which a plan from another node may call too.
 pub(crate) fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
-    builder.scalar_functions().get_or_insert_default().extend(Function::definitions());
+    let functions = builder.scalar_functions().get_or_insert_default();
+    *functions = functions.drain(..).map(bounded).chain(Function::definitions()).collect();
     builder
 }

@@ -29,15 +29,13 @@ impl Scope<'_> {
             [_, DataType::Null] if operator == Operator::IsNotDistinctFrom => Ok(left.is_null()),
             [_, DataType::Null] => Ok(lit(ScalarValue::Boolean(None))),
             [JSON, JSON | KEY] if is_equality => {
-                let [left, right] = equality_keys([left, right], &types)?;
+                let [left, right] = matching_keys([self, self], [left, right])?;
                 Ok(binary_expr(left, operator, right))
             }
             [JSON, JSON | KEY] => Ok(by_value(left, operator, self.json(right)?)),
             [JSON, other] if is_comparable(other) => Ok(by_value(left, operator, right)),
             [KEY, KEY] => Ok(binary_expr(left, operator, right)),
-            [KEY, other] if is_equality && (other.is_string() || other.is_integer()) => {
-                Ok(binary_expr(left, operator, self.id_text(right)?))
-            }
+            [KEY, other] if is_equality && can_be_id(other) => Ok(binary_expr(left, operator, self.id_text(right)?)),
             // `_id` is text, and is ordered as ORDER BY orders it, so that it can be paged through.
             [KEY, other] if other.is_string() => Ok(binary_expr(left, operator, right)),
             [KEY, other] if is_comparable(other) => Ok(by_value(self.json(left)?, operator, right)),
@@ -75,10 +73,7 @@ impl Scope<'_> {
                     Some(same) => same.push(value),
                     None => constants.push(vec![value]),
                 },
-                None if operand_type == KEY
-                    && item_type != KEY
-                    && (item_type.is_string() || item_type.is_integer()) =>
-                {
+                None if operand_type == KEY && can_be_id(&item_type) => {
                     ids.push(self.id_text(item)?);
                 }
                 None => tests.push(self.comparison(operand.clone(), Operator::Eq, item)?),
@@ -110,15 +105,8 @@ impl Scope<'_> {
         let rows = Arc::clone(&test.subquery.subquery);
         let [column] = &rows.schema().columns()[..] else { return Ok(Expr::InSubquery(test)) };
         let inner = Scope { schema: rows.schema(), json_value_below: self.json_value_below };
-        let (operand, item) = (std::mem::take(&mut *test.expr), Expr::Column(column.clone()));
-        let types = [self.type_of(&operand)?, inner.type_of(&item)?];
-        let makes_id = |found: &DataType| *found != KEY && (found.is_string() || found.is_integer());
-        let [operand, item] = match &types {
-            _ if types.iter().any(holds_json) => equality_keys([operand, item], &types)?,
-            [KEY, other] if makes_id(other) => [operand, inner.id_text(item)?],
-            [other, KEY] if makes_id(other) => [self.id_text(operand)?, item],
-            _ => [operand, item],
-        };
+        let operands = [std::mem::take(&mut *test.expr), Expr::Column(column.clone())];
+        let [operand, item] = matching_keys([self, &inner], operands)?;
         *test.expr = operand;
         if !matches!(item, Expr::Column(_)) {
             test.subquery.subquery = Arc::new(LogicalPlanBuilder::from(rows).project([item.alias("item")])?.build()?);
@@ -128,13 +116,41 @@ impl Scope<'_> {
 }
 
 /// Two expressions that are equal as bytes when the operands are equal by value, so that a join can hash them.
-pub(super) fn equality_keys([left, right]: [Expr; 2], types: &[DataType; 2]) -> Result<[Expr; 2]> {
-    match types {
+pub(super) fn matching_keys(scopes: [&Scope; 2], [left, right]: [Expr; 2]) -> Result<[Expr; 2]> {
+    match &[scopes[0].type_of(&left)?, scopes[1].type_of(&right)?] {
         [JSON, JSON] => Ok([Function::SortKey.call([left]), Function::SortKey.call([right])]),
         [JSON, KEY] => Ok([Function::Id.call([left]), right]),
         [KEY, JSON] => Ok([left, Function::Id.call([right])]),
-        _ => refuse("IN (SELECT …), USING, INTERSECT and EXCEPT match JSON only with JSON or _id", SCALAR_HINT),
+        [KEY, other] if can_be_id(other) => Ok([left, scopes[1].id_text(right)?]),
+        [other, KEY] if can_be_id(other) => Ok([scopes[0].id_text(left)?, right]),
+        types if types.iter().any(holds_json) => {
+            refuse("IN (SELECT …), USING, INTERSECT and EXCEPT match JSON only with JSON or _id", SCALAR_HINT)
+        }
+        _ => Ok([left, right]),
     }
+}
+
+/// Whether [`Scope::id_text`] takes this type.
+fn can_be_id(data_type: &DataType) -> bool {
+    *data_type != KEY && (data_type.is_string() || data_type.is_integer())
+}
+
+/// Refuses `doc.status::TEXT = 'paid'`, whose left side has a string's quotes.
+pub(super) fn check_json_text<'e>(operand: &Expr, others: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
+    let is_not_json = |other: &Expr| {
+        other
+            .as_literal()
+            .and_then(ScalarValue::try_as_str)
+            .flatten()
+            .is_some_and(|text| canonical_id_text(text).is_none())
+    };
+    if Function::Text.arguments_in(operand).is_some() && others.into_iter().any(is_not_json) {
+        return refuse(
+            "JSON that is cast to TEXT keeps a string's quotes, so it cannot be compared with this text",
+            "Leave the cast out, or write JSON_VALUE(…)",
+        );
+    }
+    Ok(())
 }
 
 fn by_value(json: Expr, operator: Operator, other: Expr) -> Expr {

@@ -4,9 +4,10 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr::{InSubquery, ScalarFunction, SetQuantifier};
-use datafusion::logical_expr::{Case, Cast, Expr, Operator, TryCast, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Case, Cast, Expr, Operator, TryCast, cast, lit};
 
 use super::Scope;
+use super::comparison::check_json_text;
 use crate::error::refuse;
 use crate::json::syntax::comparison_named;
 use crate::json::{Function, JSON, KEY, SCALAR_HINT, holds_json};
@@ -18,10 +19,17 @@ const ON_LISTS: [&str; 5] = ["array_element", "array_length", "array_slice", "ca
 
 impl Scope<'_> {
     pub(super) fn expression(&self, expr: Expr) -> Result<Expr> {
+        match &expr {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if comparison_named(&op.to_string()).is_some() => {
+                check_json_text(left, [&**right]).and(check_json_text(right, [&**left]))?;
+            }
+            Expr::InList(list) => check_json_text(&list.expr, &list.list)?,
+            _ => {}
+        }
         match expr {
             Expr::Alias(_) | Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Unnest(_) => Ok(expr),
-            // The operands of these are never marked, and asking the type of a long chain at each link is slow.
-            Expr::BinaryExpr(ref binary) if binary.op.is_logic_operator() => Ok(expr),
+            // Asking the type of a long chain at each link is slow, and DataFusion refuses JSON here by itself.
+            Expr::BinaryExpr(ref binary) if matches!(binary.op, Operator::And | Operator::Or) => Ok(expr),
             Expr::GroupingSet(ref set) if self.any_json(set.distinct_expr())? => {
                 refuse("ROLLUP, CUBE and GROUPING SETS do not take JSON", SCALAR_HINT)
             }

@@ -77,11 +77,11 @@ impl Scope<'_> {
                 Ok(LogicalPlan::Sort(sort))
             }
             LogicalPlan::Join(mut join) => {
+                // Each side has its own schema, and INTERSECT may give both the same names.
+                let sides = [&join.left, &join.right].map(|side| Scope { schema: side.schema(), ..*self });
                 for (left, right) in &mut join.on {
-                    // Each side has its own schema, and INTERSECT may give both the same names.
-                    let types = [left.get_type(join.left.schema())?, right.get_type(join.right.schema())?];
-                    if types.iter().any(holds_json) {
-                        [*left, *right] = comparison::equality_keys([left.clone(), right.clone()], &types)?;
+                    [*left, *right] = comparison::matching_keys([&sides[0], &sides[1]], [left.clone(), right.clone()])?;
+                    if left.try_as_col().is_none() || right.try_as_col().is_none() {
                         join.join_constraint = JoinConstraint::On;
                     }
                 }
@@ -132,7 +132,7 @@ fn same_json_columns(first: &DFSchema, second: &DFSchema) -> Result<()> {
 /// Gives each branch the same mark in each column: JSON fills in for NULL, and `_id` mixed with text is text.
 fn union(union: Union) -> Result<LogicalPlan> {
     let schemas: Vec<_> = union.inputs.iter().map(|input| Arc::clone(input.schema())).collect();
-    schemas.iter().try_for_each(|schema| same_json_columns(&schemas[0], schema))?;
+    schemas.windows(2).try_for_each(|pair| same_json_columns(&pair[0], &pair[1]))?;
     let common_type = |column: usize| {
         let types = || schemas.iter().map(|schema| schema.field(column).data_type()).filter(|found| !found.is_null());
         match types().find(|found| holds_json(found) || **found == KEY) {
