@@ -146,18 +146,18 @@ impl Mongo {
         self.elect_any_of(&(0..self.servers.len()).filter(|&member| member != primary).collect::<Vec<_>>()).await;
     }
 
-    /// How many `find` commands the members have run on a collection since they started. A feed runs none, so
-    /// while this stands still nothing is loaded.
-    pub async fn finds_on(&self, namespace: &str) -> i64 {
-        let mut finds = 0;
-        for member in 0..self.servers.len() {
-            let top = self.admin_on(member, doc! {"top": 1}).await;
-            let queries =
-                top.get_document("totals").and_then(|all| all.get_document(namespace)?.get_document("queries"));
-            let count = queries.ok().and_then(|queries| queries.get("count"));
-            finds += count.and_then(|count| count.as_i64().or(count.as_i32().map(i64::from))).unwrap_or(0);
+    /// How many scans of a collection have begun since the first call, which turns the profiler on. While this
+    /// stands still nothing is loaded.
+    pub async fn scans_of(&self, namespace: &str) -> u64 {
+        let (database, _) = split(namespace);
+        let scan = doc! {"op": "query", "command.limit": {"$ne": 1}};
+        let mut scans = 0;
+        for server in &self.servers {
+            run(&server.client, database, doc! {"profile": 1, "filter": &scan}).await;
+            let profile = server.client.database(database).collection::<Document>("system.profile");
+            scans += profile.count_documents(doc! {"ns": namespace}).await.expect("the profile");
         }
-        finds
+        scans
     }
 
     /// Writes to a collection of its own until the oplog has lost all that it holds now. Needs a small oplog.

@@ -83,7 +83,7 @@ async fn twenty_kills_in_load_and_feed() {
 #[tokio::test]
 async fn a_crash_at_each_step_of_a_commit() {
     let mut banking = Banking::streaming(50, 0).await;
-    let finds = banking.pair.mongo.finds_on("app.accounts").await;
+    let scans = banking.pair.mongo.scans_of("app.accounts").await;
     let steps = [
         "writer.before_propose",
         "log.before_sync",
@@ -102,7 +102,7 @@ async fn a_crash_at_each_step_of_a_commit() {
         banking.pair.restart().await;
         banking.progress().await;
     }
-    assert_eq!(banking.pair.mongo.finds_on("app.accounts").await, finds);
+    assert_eq!(banking.pair.mongo.scans_of("app.accounts").await, scans);
     banking.finish().await;
 }
 
@@ -157,7 +157,7 @@ async fn a_crash_as_a_load_catches_up() {
 async fn assert_statements_are_finished_after(failpoint: &str) {
     let mut pair = Pair::start().await;
     let items = pair.followed("items", 5).await;
-    let finds = pair.mongo.finds_on("app.items").await;
+    let scans = pair.mongo.scans_of("app.items").await;
     let crash_in = async |pair: &mut Pair, statement: &str| {
         pair.restart_with_failpoint(failpoint, 1).await;
         assert!(pair.sql.try_rows(statement).await.is_err(), "{statement} did not pass {failpoint}");
@@ -178,7 +178,7 @@ async fn assert_statements_are_finished_after(failpoint: &str) {
     }
     pair.restart().await;
     pair.sql.sync("items").await;
-    assert_eq!(pair.mongo.finds_on("app.items").await, finds);
+    assert_eq!(pair.mongo.scans_of("app.items").await, scans);
     pair.assert_in_step("items").await;
 
     crash_in(&mut pair, "DROP CDC TABLE items").await;

@@ -12,7 +12,7 @@ use crate::fixtures::Pair;
 async fn an_idle_table_outlives_the_oplog_without_a_reload() {
     let mut pair = Pair::with(Mongo::setup().small_oplog()).await;
     let idle = pair.followed("idle", 10).await;
-    let finds = pair.mongo.finds_on("app.idle").await;
+    let scans = pair.mongo.scans_of("app.idle").await;
     pair.mongo.roll_oplog_over().await;
 
     // SYNC would move the position itself. The second change is surely to a moment after the last filler.
@@ -30,7 +30,7 @@ async fn an_idle_table_outlives_the_oplog_without_a_reload() {
 
     idle.insert_one(doc! {"_id": "after"}).await.unwrap();
     pair.sql.sync("idle").await;
-    assert_eq!(pair.mongo.finds_on("app.idle").await, finds);
+    assert_eq!(pair.mongo.scans_of("app.idle").await, scans);
     pair.assert_in_step("idle").await;
 }
 
@@ -101,11 +101,11 @@ async fn a_paused_table_catches_up_through_a_million_writes_to_other_collections
         pair.mongo.client().database("app").aggregate(generate).await.unwrap();
         ours.update_one(doc! {"_id": part}, doc! {"$inc": {"n": 1}}).await.unwrap();
     }
-    let finds = pair.mongo.finds_on("app.ours").await;
+    let scans = pair.mongo.scans_of("app.ours").await;
 
     pair.sql.alter("ours", "RESUME").await;
     pair.sql.sync("ours").await;
-    assert_eq!(pair.mongo.finds_on("app.ours").await, finds);
+    assert_eq!(pair.mongo.scans_of("app.ours").await, scans);
     pair.assert_in_step("ours").await;
 }
 

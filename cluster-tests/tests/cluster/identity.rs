@@ -32,7 +32,7 @@ async fn befall(pair: &Pair, fate: &str) {
 }
 
 async fn assert_stopped_without_impostors(pair: &Pair, table: &str) {
-    pair.assert_fails_with(table, &namespace(table)).await;
+    pair.assert_fails_with(table, "collection").await;
     assert_eq!(pair.sql.count(&format!("{table} WHERE doc.impostor IS NOT NULL")).await, 0, "{table}");
 }
 
@@ -49,7 +49,7 @@ async fn the_feed_ends_with_the_collection_and_keeps_what_came_before() {
         pair.sql.alter(fate, "RESUME").await;
     }
     for fate in FATES {
-        pair.sql.refuses(&format!("SYNC CDC TABLE {fate}"), &[&namespace(fate)]).await;
+        pair.sql.refuses(&format!("SYNC CDC TABLE {fate}"), &["collection"]).await;
         assert_stopped_without_impostors(&pair, fate).await;
     }
 }

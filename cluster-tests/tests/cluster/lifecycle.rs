@@ -33,10 +33,10 @@ async fn a_table_is_detached_then_paused_then_streaming() {
     assert_eq!(state(&pair, "items").await, "streaming");
     assert_eq!(pair.sql.ingest::<String>("items", "worker").await, pair.node.name());
 
-    let finds = pair.mongo.finds_on("app.items").await;
+    let scans = pair.mongo.scans_of("app.items").await;
     pair.sql.alter("items", "RESUME").await;
     pair.sql.sync("items").await;
-    assert_eq!(pair.mongo.finds_on("app.items").await, finds, "RESUME does nothing on a running table");
+    assert_eq!(pair.mongo.scans_of("app.items").await, scans, "RESUME does nothing on a running table");
     pair.assert_in_step("items").await;
 }
 
@@ -56,7 +56,7 @@ async fn assert_continues_where_it_stopped(stop: &str, stopped: &str, start: &[&
     let mut pair = Pair::start().await;
     let items = pair.followed("items", 5).await;
     let witness = pair.followed("witness", 0).await;
-    let (before, finds) = (pair.documents("items").await, pair.mongo.finds_on("app.items").await);
+    let (before, scans) = (pair.documents("items").await, pair.mongo.scans_of("app.items").await);
 
     pair.sql.alter("items", stop).await;
     items.delete_one(doc! {"_id": 0}).await.unwrap();
@@ -74,7 +74,7 @@ async fn assert_continues_where_it_stopped(stop: &str, stopped: &str, start: &[&
         pair.sql.alter("items", action).await;
     }
     pair.sql.sync("items").await;
-    assert_eq!(pair.mongo.finds_on("app.items").await, finds);
+    assert_eq!(pair.mongo.scans_of("app.items").await, scans);
     pair.assert_in_step("items").await;
 }
 
@@ -131,9 +131,10 @@ async fn reload_swaps_in_a_new_copy_once_it_has_caught_up() {
     fill_three_batches(&items).await;
     pair.follow("items").await;
 
-    let held = HeldScan::on(&pair.mongo, "app.items").await;
+    let (scans, held) = (pair.mongo.scans_of("app.items").await, HeldScan::on(&pair.mongo, "app.items").await);
     pair.sql.alter("items", "RELOAD").await;
     held.cursor().await;
+    assert!(pair.mongo.scans_of("app.items").await > scans);
     assert_eq!(state(&pair, "items").await, "loading");
     assert_eq!(pair.sql.count("items").await, THREE_BATCHES as u64);
     items.delete_one(doc! {"_id": 0}).await.unwrap();

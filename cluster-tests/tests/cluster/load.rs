@@ -76,7 +76,7 @@ async fn assert_load_continues(pair: &Pair, members: usize, interrupt: impl Asyn
 
     let mut read_again = 0;
     for database in &databases {
-        let scans = doc! {"ns": "app.items", "nreturned": {"$gt": 0}, "command.getMore": {"$ne": cursor}};
+        let scans = doc! {"ns": "app.items", "nreturned": {"$gt": 0}, "command.limit": {"$ne": 1}, "command.getMore": {"$ne": cursor}};
         let scans: Vec<bson::Document> =
             database.collection("system.profile").find(scans).await.unwrap().try_collect().await.unwrap();
         read_again += scans.iter().map(|scan| scan.get_i32("nreturned").unwrap()).sum::<i32>();

@@ -107,11 +107,9 @@ async fn find_and_change_stream_on_the_collection_are_needed_and_enough() {
 
 #[tokio::test]
 async fn tls_to_the_source_is_verified() {
-    let (mongo, mut node) = (Mongo::setup().tls().start().await, Node::default());
+    let Pair { mongo, sql, node: _node } = Pair::with(Mongo::setup().tls()).await;
     let items = mongo.create_collection("app.items").await;
     items.insert_one(doc! {"by": "load"}).await.unwrap();
-    node.args(["--files-dir".as_ref(), mongo.certificates().authority.parent().unwrap().as_os_str()]).start().await;
-    let sql = node.sql().await;
 
     let unknown_authority = format!("URL = 'mongodb://{}/?tls=true&serverSelectionTimeoutMS=2000'", mongo.address(0));
     refuses_location_or_stream(&sql, &unknown_authority, &["certificate"]).await;

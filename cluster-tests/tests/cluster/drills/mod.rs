@@ -25,7 +25,7 @@ struct Drill {
     tables: Vec<String>,
     transfers: Transfers,
     reader: CheckingReader,
-    finds_after_load: i64,
+    scans_after_load: u64,
 }
 
 struct Workload {
@@ -59,8 +59,8 @@ impl Drill {
         cluster.settle().await;
         let mut reader = CheckingReader::over(&bank, &tables);
         cluster.nodes.iter().for_each(|node| reader.watch(node));
-        let (transfers, finds_after_load) = (bank.start_transfers(workload.seed), mongo.finds_on(NAMESPACE).await);
-        let drill = Self { cluster, mongo, bank, tables, transfers, reader, finds_after_load };
+        let (transfers, scans_after_load) = (bank.start_transfers(workload.seed), mongo.scans_of(NAMESPACE).await);
+        let drill = Self { cluster, mongo, bank, tables, transfers, reader, scans_after_load };
         drill.progress().await;
         drill
     }
@@ -115,7 +115,7 @@ impl Drill {
         self.progress().await;
         let transfers = self.transfers.stop().await;
         let readings = self.reader.finish().await;
-        assert_eq!(self.mongo.finds_on(NAMESPACE).await, self.finds_after_load, "the source was scanned again");
+        assert_eq!(self.mongo.scans_of(NAMESPACE).await, self.scans_after_load, "the source was scanned again");
         let sql = self.cluster.sql().await;
         for table in &self.tables {
             assert_equals_source(&sql, table, &self.bank.collection).await;
