@@ -17,7 +17,7 @@ pub const NAMESPACE: &str = "shop.orders";
 const UPDATES_PER_STATEMENT: u64 = 5000;
 const STATEMENTS_AT_ONCE: usize = 3;
 const MIN_OPLOG_MIB: u64 = 2048;
-/// The servers are at rest when they use less than a tenth of a core for this long.
+/// The servers are at rest when they average less than a tenth of a core each for this long. Heartbeats never stop.
 const REST: Duration = Duration::from_millis(500);
 const REST_LIMIT: Duration = Duration::from_secs(60);
 
@@ -126,7 +126,7 @@ impl Source {
         while started.elapsed() < REST_LIMIT {
             let before = cpu();
             tokio::time::sleep(REST).await;
-            if cpu() - before < REST / 10 {
+            if cpu() - before < REST / 10 * (others.len() as u32 + 1) {
                 return;
             }
         }
