@@ -14,6 +14,7 @@ mod replica;
 mod supervisor;
 mod sync;
 mod table_actor;
+mod verify;
 mod writer;
 
 pub use context::{Context, IngestOptions};

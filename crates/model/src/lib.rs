@@ -13,6 +13,7 @@ mod rows;
 mod secret;
 mod status;
 mod time;
+mod verification;
 
 pub use ddl::{Ddl, ObjectName, TableAction};
 pub use definition::{
@@ -26,3 +27,4 @@ pub use rows::{KeyRange, Row, RowBatch, RowBatchBuilder};
 pub use secret::{Secret, StoredSecret};
 pub use status::{ClusterStatus, IngestState, NodeState, NodeStatus, ShardStatus, TableStatus};
 pub use time::UnixMillis;
+pub use verification::{Difference, Verification};

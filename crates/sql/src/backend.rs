@@ -19,6 +19,9 @@ pub trait Backend: Send + Sync + 'static {
     /// Returns once the table holds all that its source has committed by now. Dropping the future ends the wait.
     async fn sync(&self, table: TableId) -> Result<()>;
 
+    /// Compares the table with its source by content, while writes go on. Dropping the future ends it.
+    async fn verify(&self, table: TableId) -> Result<tailwater_model::Verification>;
+
     /// One status for each table in `catalog`, in no set order.
     async fn table_statuses(&self, catalog: &Catalog) -> Result<Vec<TableStatus>>;
 

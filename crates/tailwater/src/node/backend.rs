@@ -11,7 +11,7 @@ use tailwater_consensus::{GroupId, Lane};
 use tailwater_ingest::Replica;
 use tailwater_model::{
     ClusterStatus, Ddl, Error, ErrorKind, IngestState, KeyRange, NodeId, Peer, RequestId, Result, ShardId, TableId,
-    TableStatus,
+    TableStatus, Verification,
 };
 use tailwater_proto::PeerChannel;
 use tailwater_sql::{Backend, RowVisitor, ShardSnapshot};
@@ -28,6 +28,13 @@ const MIN_TABLE_BYTES: u64 = 64 << 10;
 
 pub struct SqlBackend(pub Arc<Member>);
 
+impl SqlBackend {
+    fn shard_of(&self, table: TableId) -> Result<ShardId> {
+        let shard = self.0.catalog.current().table_by_id(table).map(|table| table.shard());
+        shard.ok_or_else(|| Error::new(ErrorKind::NotFound, "the table was dropped"))
+    }
+}
+
 #[async_trait]
 impl Backend for SqlBackend {
     async fn catalog(&self) -> Result<Arc<Catalog>> {
@@ -39,9 +46,13 @@ impl Backend for SqlBackend {
     }
 
     async fn sync(&self, table: TableId) -> Result<()> {
-        let shard = self.0.catalog.current().table_by_id(table).map(|table| table.shard());
-        let shard = shard.ok_or_else(|| Error::new(ErrorKind::NotFound, "the table was dropped"))?;
+        let shard = self.shard_of(table)?;
         self.0.call_leader(GroupId::Shard(shard), Call::Sync { shard, table }, PATIENCE).await
+    }
+
+    async fn verify(&self, table: TableId) -> Result<Verification> {
+        let shard = self.shard_of(table)?;
+        self.0.call_leader(GroupId::Shard(shard), Call::Verify { shard, table }, PATIENCE).await
     }
 
     async fn table_statuses(&self, catalog: &Catalog) -> Result<Vec<TableStatus>> {

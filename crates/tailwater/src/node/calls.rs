@@ -34,6 +34,8 @@ pub enum Call {
     Control { shard: ShardId, table: TableId, intent: Intent },
     /// To the shard's leader → `()`
     Sync { shard: ShardId, table: TableId },
+    /// To the shard's leader → `Verification`
+    Verify { shard: ShardId, table: TableId },
     /// To the shard's leader → `Vec<TableStatus>`
     TableStatuses(ShardId),
 }
@@ -85,6 +87,7 @@ impl Member {
                 codec::encode(&self.replica(shard)?.control(table, intent).await?)
             }
             Call::Sync { shard, table } => codec::encode(&self.replica(shard)?.sync(table).await?),
+            Call::Verify { shard, table } => codec::encode(&self.replica(shard)?.verify(table).await?),
             Call::TableStatuses(shard) => {
                 let replica = self.replica(shard)?;
                 replica.group.read_barrier().await?;

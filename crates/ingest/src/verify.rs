@@ -1,0 +1,144 @@
+//! `VERIFY`, on the leader of the table's shard.
+//!
+//! It pins the table, scans the source, and then reads the feed from the pinned position to the end of the scan. A
+//! key that the feed does not mention was the same in the source all along, so it must be the same in the table.
+//! Keys are remembered as 64-bit hashes, so this takes 8 bytes a row and assumes nothing of the source's order.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use tailwater_connectors::{Piece, Source};
+use tailwater_consensus::blocking;
+use tailwater_model::{
+    Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourcePosition, SourceTime, TableId,
+    Verification,
+};
+use tailwater_store::ShardView;
+
+use crate::Replica;
+
+const SAMPLE_KEYS: usize = 10;
+/// Keys kept to choose the samples from, since most suspects may turn out to have been in flight.
+const SUSPECT_KEYS: usize = 1000;
+const MAX_SAMPLE_KEY_BYTES: usize = 4096;
+
+impl Replica {
+    pub async fn verify(&self, table: TableId) -> Result<Verification> {
+        self.sync(table).await?;
+        let _slot = self.context.scan_slots.acquire().await;
+        let view = self.shard.view().await?;
+        let state = view.table(table);
+        if state.is_loading() {
+            return Err(Error::new(ErrorKind::Unavailable, "the table has begun to load"));
+        }
+        let (source, pinned) = (self.context.source(state.stream).await?, &state.position.source);
+        let mut comparison = Comparison::new(view, table);
+        let mut scan = source.scan(ScanRange::default(), pinned).await?;
+        let scanned_at = loop {
+            let page = scan.next_page().await?;
+            comparison = blocking(move || comparison.look_up(&page.rows).map(|()| comparison)).await?;
+            if page.unread.is_none() {
+                break page.scanned_at;
+            }
+        };
+        let in_flight = changed_keys(&*source, pinned, scanned_at, &comparison.hasher).await?;
+        blocking(move || comparison.conclude(&in_flight)).await
+    }
+}
+
+async fn changed_keys(
+    source: &dyn Source,
+    from: &SourcePosition,
+    through: SourceTime,
+    hasher: &RandomState,
+) -> Result<HashSet<u64>> {
+    let (mut feed, mut changed) = (source.feed(from).await?, HashSet::new());
+    loop {
+        for piece in feed.next_page().await?.pieces {
+            let (Piece::Part(rows) | Piece::Commit { rows, .. }) = &piece;
+            changed.extend(rows.iter().map(|row| hasher.hash_one(row.key)));
+            if matches!(&piece, Piece::Commit { to, .. } if to.whole_through >= through) {
+                return Ok(changed);
+            }
+        }
+    }
+}
+
+struct Comparison {
+    view: ShardView,
+    table: TableId,
+    hasher: RandomState,
+    in_source: Vec<u64>,
+    missing: Suspects,
+    different: Suspects,
+}
+
+#[derive(Default)]
+struct Suspects {
+    hashes: Vec<u64>,
+    keys: Vec<(u64, Bytes)>,
+}
+
+impl Comparison {
+    fn new(view: ShardView, table: TableId) -> Self {
+        let (missing, different) = Default::default();
+        Self { view, table, hasher: RandomState::new(), in_source: Vec::new(), missing, different }
+    }
+
+    fn look_up(&mut self, rows: &RowBatch) -> Result<()> {
+        for row in rows.iter() {
+            let mut equal = None;
+            self.view.get(self.table, row.key, &mut |_, value| {
+                equal = Some(row.value == Some(value));
+                ControlFlow::Break(())
+            })?;
+            let hash = self.hasher.hash_one(row.key);
+            self.in_source.push(hash);
+            match equal {
+                Some(true) => {}
+                Some(false) => self.different.add(hash, row.key),
+                None => self.missing.add(hash, row.key),
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(mut self, in_flight: &HashSet<u64>) -> Result<Verification> {
+        self.in_source.sort_unstable();
+        let (mut table_rows, mut extra) = (0, Suspects::default());
+        self.view.scan(self.table, &KeyRange::default(), &mut |key, _| {
+            table_rows += 1;
+            let hash = self.hasher.hash_one(key);
+            if self.in_source.binary_search(&hash).is_err() {
+                extra.add(hash, key);
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(Verification {
+            source_rows: self.in_source.len() as u64,
+            table_rows,
+            missing: self.missing.except(in_flight),
+            extra: extra.except(in_flight),
+            different: self.different.except(in_flight),
+        })
+    }
+}
+
+impl Suspects {
+    fn add(&mut self, hash: u64, key: &[u8]) {
+        self.hashes.push(hash);
+        if self.keys.len() < SUSPECT_KEYS && key.len() <= MAX_SAMPLE_KEY_BYTES {
+            self.keys.push((hash, Bytes::copy_from_slice(key)));
+        }
+    }
+
+    fn except(self, in_flight: &HashSet<u64>) -> Difference {
+        let samples = self.keys.into_iter().filter(|(hash, _)| !in_flight.contains(hash)).map(|(_, key)| key);
+        Difference {
+            rows: self.hashes.iter().filter(|hash| !in_flight.contains(hash)).count() as u64,
+            sample_keys: samples.take(SAMPLE_KEYS).collect(),
+        }
+    }
+}
