@@ -5,7 +5,7 @@ mod node;
 mod postgres;
 mod server;
 
-use std::process::ExitCode;
+use std::io::Write;
 
 use clap::Parser;
 
@@ -15,7 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Planning recurses once for each level of an expression. Untouched stack costs no memory.
 const STACK_BYTES: usize = 64 << 20;
 
-fn main() -> ExitCode {
+fn main() {
     rustls::crypto::aws_lc_rs::default_provider().install_default().expect("no provider is installed before main");
     let command = cli::Command::parse();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
@@ -25,5 +25,13 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.inspect_err(cli::report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    exit(outcome.inspect_err(cli::report).map_or(1, |()| 0))
+}
+
+/// An ordinary exit would run RocksDB's static destructors under threads that still use it.
+#[expect(unsafe_code)]
+fn exit(code: i32) -> ! {
+    let _ = std::io::stdout().flush();
+    // SAFETY: `_exit` takes no pointers and has no preconditions.
+    unsafe { libc::_exit(code) }
 }

@@ -4,7 +4,7 @@
 
 use bson::rawdoc;
 use bytes::Bytes;
-use tailwater_document::Value;
+use tailwater_document::{Value, tag};
 use tailwater_model::{ErrorKind, Result, ScanRange, SourcePosition};
 
 use super::Collection;
@@ -48,7 +48,7 @@ impl Collection {
         };
         let reply = self.run(command, self.deployment.reads.clone()).await?;
         let mut sample = Reply::new(&reply).documents()?.collect::<Result<Vec<_>>>()?;
-        sample.retain(|id| id.bytes.len() <= MAX_CUT_BYTES);
+        sample.retain(|id| id.bytes.len() <= MAX_CUT_BYTES && id.get("_id").is_some_and(|id| id.tag != tag::MAX_KEY));
         let step = sample.len().div_ceil(ranges as usize).max(1);
         Ok(sample.iter().step_by(step).skip(1).map(|id| Bytes::copy_from_slice(id.bytes)).collect())
     }

@@ -1,13 +1,14 @@
 //! Reads one range of the `_id` index.
 //!
-//! Index bounds cover ids of every type, where `$gt` would match one type only.
+//! Index bounds cover ids of every type, where `$gt` would match one type only. The exception is the id
+//! `MaxKey`: given a lower bound alone, the server makes that the upper one, exclusive. So it is read by itself.
 
 use async_trait::async_trait;
-use bson::{RawDocument, cstr, doc, rawdoc};
+use bson::{RawBson, RawDocument, RawDocumentBuf, cstr, doc, rawdoc};
 use bytes::Bytes;
 use futures::StreamExt;
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
-use tailwater_document::{Value, write_key};
+use tailwater_document::{Value, tag, write_key};
 use tailwater_model::{Error, ErrorKind, Result, Row, RowBatchBuilder, ScanRange, SourcePosition, SourceTime};
 
 use super::Collection;
@@ -20,6 +21,8 @@ pub(super) struct IndexScan {
     cursor: RawBatchCursor,
     first_batch: Option<RawBatch>,
     unread: ScanRange,
+    /// The reply to the query for the id `MaxKey`, if the range has that id and the cursor does not.
+    greatest: Option<RawDocumentBuf>,
 }
 
 impl IndexScan {
@@ -32,6 +35,12 @@ impl IndexScan {
         let mut command = collection.find_command();
         command.append(cstr!("hint"), rawdoc! { "_id": 1 });
         command.append(cstr!("readConcern"), rawdoc! { "level": "majority", "afterClusterTime": timestamp(now) });
+        let mut greatest = None;
+        if unread.start.is_some() && unread.end.is_none() {
+            let mut command = command.clone();
+            command.append(cstr!("filter"), rawdoc! { "_id": RawBson::MaxKey });
+            greatest = Some(collection.run(command, collection.deployment.reads.clone()).await?);
+        }
         command.append(cstr!("batchSize"), i32::MAX);
         // A router merges its shards' cursors in order only if told to.
         command.append(cstr!("sort"), rawdoc! { "_id": 1 });
@@ -48,7 +57,7 @@ impl IndexScan {
             let opened_by = Reply::new(first_batch.as_raw_document()).operation_time()?;
             ensure_same_collection(collection, feed.whole_through, opened_by).await?;
         }
-        Ok(Self { cursor, first_batch: Some(first_batch), unread })
+        Ok(Self { cursor, first_batch: Some(first_batch), unread, greatest })
     }
 
     fn read(&mut self, batch: &RawDocument) -> Result<ScanPage> {
@@ -59,7 +68,9 @@ impl IndexScan {
         if let Some(start) = self.unread.start.as_ref().filter(|_| self.unread.start_loaded) {
             key_of(Value::document(start), &mut loaded)?;
         }
-        for document in reply.documents()? {
+        let is_last = reply.cursor_id()? == 0;
+        let greatest = self.greatest.as_deref().filter(|_| is_last).map(Reply::new);
+        for document in reply.documents()?.chain(greatest.map(Reply::documents).transpose()?.into_iter().flatten()) {
             let document = document?;
             let id = key_of(document, &mut key)?;
             if last_id.replace(id).is_some() || key != loaded {
@@ -69,8 +80,10 @@ impl IndexScan {
         if let Some(id) = last_id {
             (self.unread.start, self.unread.start_loaded) = (Some(id_document(id)), true);
         }
-        let unread = (reply.cursor_id()? != 0).then(|| self.unread.clone());
-        Ok(ScanPage { rows: rows.take(), unread, scanned_at: reply.operation_time()? })
+        let has_more = !is_last && last_id.is_none_or(|id| id.tag != tag::MAX_KEY);
+        let scanned_at =
+            reply.operation_time()?.max(greatest.map(Reply::operation_time).transpose()?.unwrap_or_default());
+        Ok(ScanPage { rows: rows.take(), unread: has_more.then(|| self.unread.clone()), scanned_at })
     }
 }
 
