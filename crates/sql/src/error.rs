@@ -101,7 +101,7 @@ fn plain(kind: ErrorKind, text: &str) -> Error {
     // A function's own complaint comes first and is internal. The summary that follows it is the useful part.
     let line = line.find("No function matches").map_or(line, |start| &line[start..]);
     let mut message: String = line.trim_end_matches(['.', ' ']).chars().take(MAX_MESSAGE_CHARS).collect();
-    let about_json = message.contains("LargeBinary");
+    let about_json = message.contains("LargeBinary") || message.starts_with("Unary operator");
     for (arrow, sql) in SQL_TYPE_NAMES {
         message = message.replace(arrow, sql);
     }

@@ -18,6 +18,7 @@ pub(crate) enum Command {
     Query(Arc<Query>),
     Define(Ddl),
     Sync(TableName),
+    Verify(TableName),
     /// No value means the default. A local setting ends with the transaction.
     Set {
         name: String,
@@ -50,11 +51,13 @@ pub(crate) struct Query {
     pub text: String,
     pub tree: ast::Statement,
     pub parameter_count: usize,
+    /// Whether the answer is the plan in place of the rows.
+    pub explain: bool,
 }
 
 impl Statement {
     pub fn returns_rows(&self) -> bool {
-        matches!(self.0, Command::Query(_) | Command::Show(_))
+        matches!(self.0, Command::Query(_) | Command::Show(_) | Command::Verify(_))
     }
 
     /// The prepared statements that a front end should forget once this has run.

@@ -9,9 +9,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExpressionPlacement, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use serde::{Deserialize, Serialize};
+
 use tailwater_document::{
     Malformed, Scratch, Step, Value, tag, write_id_text, write_json, write_key, write_scalar_text,
 };
@@ -50,9 +50,11 @@ pub(crate) enum Function {
     In,
     /// A hash on which a JSON value and a SQL value agree whenever they are equal.
     Bucket,
+    /// `(value, label)`: the value. DataFusion names a cast after its operand alone, and would confuse two casts of one.
+    Labelled,
 }
 
-const NAMES: [(Function, &str); 15] = [
+const NAMES: [(Function, &str); 16] = [
     (Function::Value, "json_value"),
     (Function::Elements, "json_array_elements"),
     (Function::Get, "json_get"),
@@ -68,6 +70,7 @@ const NAMES: [(Function, &str); 15] = [
     (Function::Compare, "json_compare"),
     (Function::In, "json_in"),
     (Function::Bucket, "json_bucket"),
+    (Function::Labelled, "cast_as"),
 ];
 
 static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
@@ -126,6 +129,7 @@ impl Function {
             }
             (Self::In, [ColumnarValue::Scalar(ScalarValue::List(list))]) => compare::is_in(first, list.values()),
             (Self::Bucket, []) => compare::buckets(first),
+            (Self::Labelled, _) => Ok(Arc::clone(first)),
             _ => internal_err!("{} has arguments that it does not take", self.name()),
         }
     }
@@ -150,6 +154,7 @@ impl ScalarUDFImpl for Function {
             (Self::Elements, _) => DataType::new_list(JSON, true),
             (Self::Get | Self::Parse | Self::Sortable, _) => JSON,
             (Self::Cast, _) => arguments.get(1).cloned().unwrap_or(DataType::Null),
+            (Self::Labelled, _) => arguments.first().cloned().unwrap_or(DataType::Null),
             (Self::SortKey, _) => DataType::Binary,
             (Self::Id, _) => KEY,
             (Self::Undecided | Self::Compare | Self::In, _) => DataType::Boolean,
@@ -165,43 +170,14 @@ impl ScalarUDFImpl for Function {
         }
         self.evaluate(&first.to_array(call.number_rows)?, rest).map(ColumnarValue::Array)
     }
+}
 
-    /// A fixed path moves down the plan to the scan, which then never copies the whole document.
-    fn placement(&self, arguments: &[ExpressionPlacement]) -> ExpressionPlacement {
-        match (self, arguments) {
-            (Self::Get, [ExpressionPlacement::Column | ExpressionPlacement::MoveTowardsLeafNodes, steps @ ..])
-                if steps.iter().all(|step| *step == ExpressionPlacement::Literal) =>
-            {
-                ExpressionPlacement::MoveTowardsLeafNodes
-            }
-            _ => ExpressionPlacement::KeepInPlace,
-        }
+/// `None` for NULL or a negative index, which lead nowhere.
+fn step_of(step: &ScalarValue) -> Option<Step> {
+    match step.try_as_str() {
+        Some(name) => Some(Step::Field(name?.to_owned())),
+        None => Some(Step::Index(i64::try_from(step.cast_to(&DataType::Int64).ok()?).ok()?.try_into().ok()?)),
     }
-}
-
-/// A [`Step`] that can be sent to another node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum PathStep {
-    Field(String),
-    Index(usize),
-}
-
-impl From<&PathStep> for Step {
-    fn from(step: &PathStep) -> Self {
-        match step {
-            PathStep::Field(name) => Self::Field(name.clone()),
-            PathStep::Index(index) => Self::Index(*index),
-        }
-    }
-}
-
-/// `None` if a step is NULL or negative, and so leads nowhere.
-pub(crate) fn literal_path<'a>(steps: impl IntoIterator<Item = &'a ScalarValue>) -> Option<Vec<PathStep>> {
-    let step = |step: &ScalarValue| match step.try_as_str() {
-        Some(name) => Some(PathStep::Field(name?.to_owned())),
-        None => Some(PathStep::Index(i64::try_from(step.cast_to(&DataType::Int64).ok()?).ok()?.try_into().ok()?)),
-    };
-    steps.into_iter().map(step).collect()
 }
 
 fn get(documents: &ArrayRef, steps: &[ColumnarValue]) -> Result<ArrayRef> {
@@ -211,7 +187,7 @@ fn get(documents: &ArrayRef, steps: &[ColumnarValue]) -> Result<ArrayRef> {
             ColumnarValue::Array(steps) => ScalarValue::try_from_array(steps, row),
         };
         let steps = steps.iter().map(step).collect::<Result<Vec<_>>>()?;
-        Ok(literal_path(&steps).map(|path| path.iter().map(Step::from).collect()))
+        Ok(steps.iter().map(step_of).collect())
     };
     let varies = steps.iter().any(|step| matches!(step, ColumnarValue::Array(_)));
     let (mut found, mut scratch, mut path) = (LargeBinaryBuilder::new(), Scratch::default(), None);

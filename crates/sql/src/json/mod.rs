@@ -12,9 +12,9 @@ mod syntax;
 
 use datafusion::arrow::datatypes::DataType;
 
-pub(crate) use self::function::{Function, PathStep, literal_path};
+pub(crate) use self::function::Function;
 pub(crate) use self::lower::lower;
-pub(crate) use self::syntax::Syntax;
+pub(crate) use self::syntax::{CAST_MARK, Syntax};
 
 /// The type of a JSON value. See [`cell`].
 pub(crate) const JSON: DataType = DataType::LargeBinary;

@@ -12,6 +12,9 @@ use super::{Function, JSON, KEY};
 use crate::error::refuse;
 use crate::plan::TIME_ZONE;
 
+/// An operator that the parser puts after a cast, since DataFusion has no hook for casts.
+pub(crate) const CAST_MARK: &str = "is a cast";
+
 const COMPARISONS: [(BinaryOperator, Operator); 7] = [
     (BinaryOperator::Eq, Operator::Eq),
     (BinaryOperator::NotEq, Operator::NotEq),
@@ -35,6 +38,14 @@ impl ExprPlanner for Syntax {
         let is_marked = |expr: &Expr| matches!(expr.get_type(schema), Ok(JSON | KEY));
         let comparison = COMPARISONS.iter().find(|(written, _)| *written == raw.op);
         Ok(PlannerResult::Planned(match (&raw.op, comparison) {
+            (BinaryOperator::Custom(name), _) if name == CAST_MARK => {
+                let label = format!(
+                    "{}{}",
+                    if matches!(raw.left, Expr::TryCast(_)) { "try " } else { "" },
+                    raw.left.get_type(schema)?
+                );
+                Function::Labelled.call([raw.left, lit(label)])
+            }
             (BinaryOperator::Arrow, _) => Function::Get.call([raw.left, raw.right]),
             (BinaryOperator::LongArrow, _) => Function::Unquoted.call([Function::Get.call([raw.left, raw.right])]),
             (_, Some((_, operator))) if is_marked(&raw.left) || is_marked(&raw.right) => {

@@ -1,4 +1,4 @@
-//! `CREATE`, `ALTER`, `DROP` and `SYNC`.
+//! `CREATE`, `ALTER`, `DROP`, `SYNC` and `VERIFY`.
 
 use std::collections::HashMap;
 
@@ -21,11 +21,14 @@ const OTHER_OBJECTS: [&str; 21] = [
 ];
 
 pub(super) fn parse(tokens: &mut Tokens) -> Result<Command> {
-    let verb = tokens.take_any(&["CREATE", "ALTER", "DROP", "SYNC"]).ok_or_else(|| tokens.expected("a statement"))?;
+    let verb = tokens
+        .take_any(&["CREATE", "ALTER", "DROP", "SYNC", "VERIFY"])
+        .ok_or_else(|| tokens.expected("a statement"))?;
     let object = tokens.take_any(&OBJECTS).or_else(|| tokens.take_any(&OTHER_OBJECTS));
     let object = object.ok_or_else(|| tokens.expected("LOCATION, STREAM or CDC TABLE"))?;
     let ddl = match (verb, object) {
         ("SYNC", "CDC TABLE") => return Ok(Command::Sync(tokens.table_name()?)),
+        ("VERIFY", "CDC TABLE") => return Ok(Command::Verify(tokens.table_name()?)),
         ("CREATE", "LOCATION") => create_location(tokens)?,
         ("CREATE", "STREAM") => create_stream(tokens)?,
         ("CREATE", "CDC TABLE") => create_cdc_table(tokens)?,

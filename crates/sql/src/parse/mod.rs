@@ -42,7 +42,7 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
 fn statement(piece: Piece, script: &str) -> Result<Statement> {
     let mut tokens = Tokens::new(&piece, script)?;
     let command = match tokens.peek_word().as_deref() {
-        Some("CREATE" | "ALTER" | "DROP" | "SYNC") => ddl::parse(&mut tokens)?,
+        Some("CREATE" | "ALTER" | "DROP" | "SYNC" | "VERIFY") => ddl::parse(&mut tokens)?,
         Some(word) if control::FIRST_WORDS.contains(&word) => control::parse(&mut tokens)?,
         Some(word) if UNSUPPORTED_FIRST_WORDS.contains(&word) => return Err(unsupported(word)),
         Some("SELECT" | "WITH" | "VALUES" | "EXPLAIN") | None => query(tokens.standard_statement()?, piece.text)?,
@@ -53,26 +53,30 @@ fn statement(piece: Piece, script: &str) -> Result<Statement> {
 }
 
 #[rustfmt::skip]
-const UNSUPPORTED_FIRST_WORDS: [&str; 32] = [
+const UNSUPPORTED_FIRST_WORDS: [&str; 31] = [
     "ANALYZE", "ATTACH", "CALL", "CLOSE", "COMMENT", "COPY", "DECLARE", "DELETE", "DEPLOY", "DESCRIBE", "DETACH", "DO",
     "EXECUTE", "FETCH", "GRANT", "INSERT", "INSTALL", "LISTEN", "LOAD", "LOCK", "MERGE", "NOTIFY", "PREPARE", "QUIESCE",
-    "REVOKE", "STOP", "TRUNCATE", "UNDEPLOY", "UPDATE", "USE", "VACUUM", "VERIFY",
+    "REVOKE", "STOP", "TRUNCATE", "UNDEPLOY", "UPDATE", "USE", "VACUUM",
 ];
 
 fn query(mut tree: ast::Statement, text: String) -> Result<Command> {
-    let explained = match &tree {
-        ast::Statement::Explain { statement, .. } => statement,
+    let mut explain = false;
+    if let ast::Statement::Explain { statement, analyze: false, options: None, .. } = tree {
+        (tree, explain) = (*statement, true);
+    }
+    let inner = match &tree {
+        ast::Statement::Explain { statement, analyze: true, .. } if !explain => statement,
         other => other,
     };
-    if !matches!(explained, ast::Statement::Query(_)) {
-        return Err(unsupported("EXPLAIN of anything but a query"));
+    if !matches!(inner, ast::Statement::Query(_)) {
+        return Err(unsupported("this form of EXPLAIN").with_hint("Write EXPLAIN or EXPLAIN ANALYZE before a query"));
     }
     let parameter_count = shape::check(&mut tree)?;
     paths::rewrite(&mut tree);
-    Ok(Command::Query(Arc::new(Query { text, tree, parameter_count })))
+    Ok(Command::Query(Arc::new(Query { text, tree, parameter_count, explain })))
 }
 
-pub(crate) fn over_limit(limit: String) -> Error {
+fn over_limit(limit: String) -> Error {
     Error::new(ErrorKind::LimitExceeded, format!("the statement is over a limit: {limit}"))
 }
 

@@ -7,14 +7,15 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName,
-    ObjectNamePart, Query, Select, SetExpr, Statement, Subscript, TableAliasColumnDef, TableFactor, TableWithJoins,
-    UnaryOperator, Value, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, CastKind, DataType, Distinct, Expr, FunctionArg, FunctionArgExpr, Ident, LimitClause,
+    ObjectName, ObjectNamePart, OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr, Statement, Subscript,
+    TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use tailwater_model::DEFAULT_SCHEMA;
 
 use super::{folded, names};
 use crate::information_schema::CATALOG_NAME;
+use crate::json::CAST_MARK;
 use crate::session::POSTGRES_VERSION;
 
 pub(super) fn rewrite(tree: &mut Statement) {
@@ -39,7 +40,9 @@ impl VisitorMut for Rewriter {
         ControlFlow::Continue(())
     }
 
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        order_by_aliases(query);
+        type_limit_parameters(query);
         self.scopes.pop();
         ControlFlow::Continue(())
     }
@@ -91,6 +94,11 @@ impl VisitorMut for Rewriter {
             Expr::IsDistinctFrom(left, right) => Expr::UnaryOp {
                 op: UnaryOperator::Not,
                 expr: Box::new(Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }),
+            },
+            cast if matches!(&cast, Expr::Cast { expr, .. } if !matches!(**expr, Expr::Value(_))) => Expr::BinaryOp {
+                left: Box::new(cast),
+                op: BinaryOperator::Custom(CAST_MARK.to_owned()),
+                right: Box::new(text("")),
             },
             Expr::Function(mut function) => {
                 let is_pg_catalog =
@@ -150,19 +158,48 @@ fn text(value: impl Into<String>) -> Expr {
     Expr::value(Value::SingleQuotedString(value.into()))
 }
 
+fn cast(operand: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(operand), data_type, array: false, format: None }
+}
+
+/// DataFusion would look for the path's column among the results of `SELECT DISTINCT doc.a … ORDER BY doc.a`.
+fn order_by_aliases(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(order), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    if select.distinct != Some(Distinct::Distinct) {
+        return;
+    }
+    for sort in order {
+        let alias = select.projection.iter().find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if *expr == sort.expr && !matches!(expr, Expr::Value(_)) => {
+                Some(alias)
+            }
+            _ => None,
+        });
+        alias.into_iter().for_each(|alias| sort.expr = Expr::Identifier(alias.clone()));
+    }
+}
+
+/// So that `LIMIT $1` is described as a number, and takes one that a driver sends as text.
+fn type_limit_parameters(query: &mut Query) {
+    let Some(LimitClause::LimitOffset { limit, offset, .. }) = &mut query.limit_clause else { return };
+    for count in limit.iter_mut().chain(offset.iter_mut().map(|offset| &mut offset.value)) {
+        if matches!(count, Expr::Value(value) if matches!(value.value, Value::Placeholder(_))) {
+            *count = cast(count.clone(), DataType::BigInt(None));
+        }
+    }
+}
+
 fn builtin(name: &str, call: Expr) -> Expr {
     match name {
         "version" => text(format!("PostgreSQL {POSTGRES_VERSION} (Tailwater {})", env!("CARGO_PKG_VERSION"))),
         "current_schema" => text(DEFAULT_SCHEMA),
         "current_database" | "current_catalog" | "current_user" | "session_user" | "user" => text(CATALOG_NAME),
         // Its Arrow type is the one that marks `_id`.
-        "string_agg" => Expr::Cast {
-            kind: CastKind::Cast,
-            expr: Box::new(call),
-            data_type: DataType::Text,
-            array: false,
-            format: None,
-        },
+        "string_agg" => cast(call, DataType::Text),
         _ => call,
     }
 }

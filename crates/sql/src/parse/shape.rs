@@ -1,14 +1,16 @@
 //! Holds a query's tree within the limits, so that whatever walks it later cannot overflow a stack.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, Select, SetExpr, Statement, TableFactor, Value, ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, Expr, ObjectName, ObjectNamePart, Query, Select, SetExpr, Statement, TableFactor, Value,
+    ValueWithSpan, VisitMut, VisitorMut,
 };
 use tailwater_model::limits::MAX_EXPRESSION_DEPTH;
 use tailwater_model::{Error, ErrorKind, Result};
 
-use super::over_limit;
+use super::{folded, over_limit};
 use crate::error::unsupported;
 
 const MAX_SELECTS: usize = 1_000;
@@ -37,12 +39,21 @@ struct Shape {
     selects: usize,
     joins: usize,
     parameters: usize,
+    /// What `selects` was when each enclosing query began.
+    query_starts: Vec<usize>,
+    /// The names of common table expressions, by where their queries lie in the tree.
+    common_names: HashMap<*const Query, String>,
+    /// How many SELECTs each stands for. It is planned anew at each use, so a short text can mean a huge plan.
+    common_sizes: HashMap<String, usize>,
 }
 
 impl VisitorMut for Shape {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let common = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.common_names.extend(common.map(|table| (&raw const *table.query, folded(&table.alias.name))));
+        self.query_starts.push(self.selects);
         let mut bodies = vec![query.body.as_ref()];
         while let Some(body) = bodies.pop() {
             match body {
@@ -51,11 +62,24 @@ impl VisitorMut for Shape {
                 SetExpr::Query(_) => {}
                 _ => return ControlFlow::Break(unsupported("a write inside a query")),
             }
-            if self.selects > MAX_SELECTS {
-                return ControlFlow::Break(over_limit(format!("a query can hold {MAX_SELECTS} SELECTs")));
-            }
+        }
+        self.check_sizes()
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let size = self.selects - self.query_starts.pop().unwrap_or_default();
+        if let Some(name) = self.common_names.remove(&(&raw const *query)) {
+            self.selects -= size.saturating_sub(1);
+            self.common_sizes.entry(name).and_modify(|known| *known = size.max(*known)).or_insert(size);
         }
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, relation: &mut ObjectName) -> ControlFlow<Error> {
+        if let [ObjectNamePart::Identifier(name)] = &relation.0[..] {
+            self.selects += self.common_sizes.get(&folded(name)).unwrap_or(&0);
+        }
+        self.check_sizes()
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
@@ -64,7 +88,7 @@ impl VisitorMut for Shape {
         }
         self.joins +=
             select.from.len().saturating_sub(1) + select.from.iter().map(|from| from.joins.len()).sum::<usize>();
-        self.check_joins()
+        self.check_sizes()
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -73,7 +97,7 @@ impl VisitorMut for Shape {
             TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => return ControlFlow::Break(unsupported("PIVOT")),
             _ => {}
         }
-        self.check_joins()
+        self.check_sizes()
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
@@ -101,7 +125,12 @@ impl VisitorMut for Shape {
 }
 
 impl Shape {
-    fn check_joins(&self) -> ControlFlow<Error> {
+    fn check_sizes(&self) -> ControlFlow<Error> {
+        if self.selects > MAX_SELECTS {
+            return ControlFlow::Break(over_limit(format!(
+                "a query can hold {MAX_SELECTS} SELECTs, counting each use of a WITH query"
+            )));
+        }
         if self.joins > MAX_JOINS {
             return ControlFlow::Break(over_limit(format!("a query can hold {MAX_JOINS} joins")));
         }

@@ -10,7 +10,10 @@ use tailwater_model::{DEFAULT_SCHEMA, Error, ErrorKind, Result, TableName};
 
 use super::split::Piece;
 use super::{folded, shape};
+use crate::error::unsupported;
 
+/// Their arguments are not standard SQL, and would give a puzzling syntax error.
+const STREAM_READS: [&str; 2] = ["READ_STREAM", "READ_SNAPSHOT"];
 const MAX_NAME_BYTES: usize = 255;
 const MAX_MESSAGE_CHARS: usize = 300;
 
@@ -37,6 +40,11 @@ impl<'a> Tokens<'a> {
                 Token::Whitespace(_) => continue,
                 // A document's field may have any name: `doc.user`, `doc.interval`.
                 Token::Word(word) if after_period => word.keyword = Keyword::NoKeyword,
+                Token::Word(word) if word.quote_style.is_none() => {
+                    if let Some(read) = STREAM_READS.iter().find(|read| read.eq_ignore_ascii_case(&word.value)) {
+                        return Err(unsupported(read).with_hint("Attach the stream to a CDC table"));
+                    }
+                }
                 _ => {}
             }
             after_period = token.token == Token::Period;

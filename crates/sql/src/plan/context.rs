@@ -19,7 +19,7 @@ use crate::error::{carry, unsupported};
 use crate::information_schema::{self, ViewProvider};
 use crate::json::{Function, Syntax};
 use crate::peer::Node;
-use crate::scan::{CdcTable, Pins};
+use crate::scan::{CdcTable, Fields, Pins};
 
 /// These could forge the types that mark JSON and `_id`, or build a value of any size outside the memory budget.
 const WITHHELD: [&str; 8] = [
@@ -46,7 +46,12 @@ impl Context<'_> {
             return Some(Arc::new(ViewProvider::new(&name.name, &self.catalog, self.node)?));
         }
         let table = self.catalog.table(name)?.clone();
-        Some(Arc::new(CdcTable { table, pins: Arc::clone(&self.pins), node: Arc::clone(self.node) }))
+        Some(Arc::new(CdcTable {
+            table,
+            fields: Fields::All,
+            pins: Arc::clone(&self.pins),
+            node: Arc::clone(self.node),
+        }))
     }
 }
 

@@ -7,14 +7,17 @@ mod state;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::alias::AliasGenerator;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::datasource::source_as_provider;
-use datafusion::execution::{SessionState, TaskContext};
+use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::OptimizerContext;
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
@@ -23,16 +26,16 @@ use tailwater_model::{Error, ErrorKind, Table, TableName};
 
 use self::context::Context;
 pub(crate) use self::state::configure;
-use crate::error::{carry, from_datafusion};
-use crate::parse::over_limit;
+use crate::error::from_datafusion;
+
 use crate::peer::{self, Node};
-use crate::scan::{CdcTable, Pins};
+use crate::scan::{CdcTable, Pins, narrow_scans};
 use crate::statement::Query;
 use crate::{EngineOptions, json};
 
 pub(crate) const TIME_ZONE: &str = "+00:00";
-/// Each use of a common table expression is planned anew, so a short query can stand for a huge plan.
-const MAX_PLAN_NODES: usize = 20_000;
+/// Operators size their batches in rows, and a row may be a whole document.
+pub(crate) const BATCH_ROWS: usize = 2048;
 
 pub(crate) struct Planner {
     node: Arc<Node>,
@@ -75,17 +78,13 @@ impl Planner {
             query.tree.clone(),
             &mut PlannerContext::new().with_prepare_param_data_types(fields),
         )?;
-        let (mut nodes, mut can_be_distributed, mut tables) = (0, true, BTreeMap::new());
+        let (mut can_be_distributed, mut tables) = (true, BTreeMap::new());
         plan.apply_with_subqueries(|node| {
-            nodes += 1;
             can_be_distributed &= !matches!(node, LogicalPlan::RecursiveQuery(_));
             if let LogicalPlan::TableScan(scan) = node
                 && let Some(CdcTable { table, .. }) = source_as_provider(&scan.source)?.downcast_ref()
             {
                 tables.entry(table.id).or_insert_with(|| table.clone());
-            }
-            if nodes > MAX_PLAN_NODES {
-                return Err(carry(over_limit(format!("a plan can have {MAX_PLAN_NODES} steps"))));
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
@@ -98,27 +97,41 @@ impl Planner {
             plan = plan.with_param_values(parameters)?;
         }
         let state = &self.local.state;
-        inside_explain(json::lower(plan)?, |plan| {
-            state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
-        })
+        state.analyzer().execute_and_check(json::lower(plan)?, state.config_options(), |_, _| {})
     }
 }
 
 impl Mode {
     pub async fn physical_plan(&self, analyzed: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let context = OptimizerContext::new_with_config_options(Arc::clone(self.state.config_options()));
-        let optimized = inside_explain(analyzed, |plan| self.state.optimizer().optimize(plan, &context, |_, _| {}))?;
+        let statement = Optimizing { state: &self.state, started: Utc::now(), aliases: Arc::default() };
+        let optimized = narrow_scans(self.state.optimizer().optimize(analyzed, &statement, |_, _| {})?)?;
         self.state.query_planner().create_physical_plan(&optimized, &self.state).await
     }
 }
 
-/// Applies a step to a query, or to the query that is being explained.
-fn inside_explain(plan: LogicalPlan, step: impl FnOnce(LogicalPlan) -> Result<LogicalPlan>) -> Result<LogicalPlan> {
-    let LogicalPlan::Explain(mut explain) = plan else { return step(plan) };
-    explain.plan = Arc::new(step(Arc::unwrap_or_clone(explain.plan))?);
-    explain.stringified_plans.clear();
-    explain.logical_optimization_succeeded = true;
-    Ok(LogicalPlan::Explain(explain))
+/// The little that the optimizer needs for one statement, in place of a copy of the whole state.
+struct Optimizing<'a> {
+    state: &'a SessionState,
+    started: DateTime<Utc>,
+    aliases: Arc<AliasGenerator>,
+}
+
+impl OptimizerConfig for Optimizing<'_> {
+    fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
+        Some(self.started)
+    }
+
+    fn alias_generator(&self) -> &Arc<AliasGenerator> {
+        &self.aliases
+    }
+
+    fn options(&self) -> Arc<ConfigOptions> {
+        Arc::clone(self.state.config_options())
+    }
+
+    fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
+        Some(self.state)
+    }
 }
 
 /// The value of an expression that reads no rows.

@@ -9,8 +9,8 @@ use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::prelude::SessionConfig;
 use tailwater_model::Result;
 
-use super::TIME_ZONE;
 use super::bounded::bounded;
+use super::{BATCH_ROWS, TIME_ZONE};
 use crate::EngineOptions;
 use crate::error::from_datafusion;
 use crate::json::{Function, Syntax};
@@ -30,13 +30,18 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
         .build_arc()
         .map_err(from_datafusion)?;
 
-    let mut config = SessionConfig::new().with_target_partitions(threads).with_create_default_catalog_and_schema(false);
+    let mut config = SessionConfig::new()
+        .with_target_partitions(threads)
+        .with_batch_size(BATCH_ROWS)
+        .with_create_default_catalog_and_schema(false);
     let settings = config.options_mut();
     settings.sql_parser.map_string_types_to_utf8view = false;
     settings.execution.time_zone = Some(TIME_ZONE.to_owned());
     let reserve = &mut settings.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(options.memory_bytes / threads / 8);
-    settings.explain.physical_plan_only = true;
+
+    // Paths reach the scan through `narrow_scans`.
+    settings.optimizer.enable_leaf_expression_pushdown = false;
     // A scan comes in parallel already, and takes no filters that are made while the query runs.
     settings.optimizer.enable_round_robin_repartition = false;
     settings.optimizer.enable_dynamic_filter_pushdown = false;

@@ -75,7 +75,7 @@ pub(crate) async fn describe(engine: &Engine, query: &Arc<Query>, hints: &[Optio
         let types: Vec<_> = parameter_types.iter().cloned().map(Some).collect();
         let nulls = parameter_types.iter().map(ScalarValue::try_from).collect::<Result<_, _>>()?;
         let plan = planner.analyze(planner.resolve(&query, catalog, &types)?.plan, nulls)?;
-        Ok(Description { parameter_types, schema: Some(output::schema(plan.schema())) })
+        Ok(Description { parameter_types, schema: Some(output::schema(&query, &plan)) })
     };
     engine.executor.run(async { describe().map_err(from_datafusion) }).await
 }
@@ -156,11 +156,15 @@ fn execute(
         tables.iter().map(|table| freshness::check(&table.name, &pinned[&table.id].status, request.max_staleness));
     let notices = notices.filter_map(Result::transpose).collect::<Result<_>>()?;
     pins.get_or_init(|| pinned);
-    let schema = output::schema(plan.schema());
+    let (schema, explain) = (output::schema(&request.query, &plan), request.query.explain);
     let (planner, output_schema) = (Arc::clone(&engine.planner), Arc::clone(&schema));
     let start = move |plan: LogicalPlan| async move {
         let mode = if distributed { &planner.distributed } else { &planner.local };
-        execute_stream(mode.physical_plan(plan).await?, Arc::clone(&mode.task_context))
+        let plan = mode.physical_plan(plan).await?;
+        if explain {
+            return Ok(stream::iter([output::explanation(plan.as_ref())]).boxed());
+        }
+        execute_stream(plan, Arc::clone(&mode.task_context)).map(StreamExt::boxed)
     };
     let batches = stream::once(start(plan))
         .try_flatten()

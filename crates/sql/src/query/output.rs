@@ -3,15 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, StringBuilder};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_distributed::display_plan_ascii;
 use tailwater_document::write_json;
 
 use crate::json::{JSON, cell, holds_json};
 use crate::parse::shown_name;
+use crate::statement::Query;
 
+const PLAN_COLUMN: &str = "QUERY PLAN";
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
 /// Of text and JSON before it is rendered. A single larger row goes alone.
@@ -22,13 +27,22 @@ pub fn is_json(field: &Field) -> bool {
     field.metadata().get(EXTENSION_KEY).is_some_and(|name| name == JSON_EXTENSION)
 }
 
-pub(super) fn schema(plan: &DFSchema) -> SchemaRef {
+pub(super) fn schema(query: &Query, plan: &LogicalPlan) -> SchemaRef {
+    if query.explain {
+        return Arc::new(Schema::new(vec![Field::new(PLAN_COLUMN, DataType::Utf8, true)]));
+    }
     let field = |field: &FieldRef| match holds_json(field.data_type()) {
         true => Field::new(shown_name(field.name()), DataType::Utf8, true)
             .with_metadata(HashMap::from([(EXTENSION_KEY.to_owned(), JSON_EXTENSION.to_owned())])),
         false => Field::new(shown_name(field.name()), column_type(field.data_type()), true),
     };
-    Arc::new(Schema::new(plan.fields().iter().map(field).collect::<Vec<_>>()))
+    Arc::new(Schema::new(plan.schema().fields().iter().map(field).collect::<Vec<_>>()))
+}
+
+/// The plan, a line to a row.
+pub(super) fn explanation(plan: &dyn ExecutionPlan) -> Result<RecordBatch> {
+    let lines = StringArray::from_iter_values(display_plan_ascii(plan, false).lines().collect::<Vec<_>>());
+    Ok(RecordBatch::try_from_iter([(PLAN_COLUMN, Arc::new(lines) as ArrayRef)])?)
 }
 
 fn column_type(inner: &DataType) -> DataType {

@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::expressions::{Column, Literal};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, ScalarFunctionExpr};
+
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::projection::ProjectionExec;
+
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Content, OutputColumn, Part, Reading, schema_of};
 use crate::error::carry;
-use crate::json::{Function, PathStep, literal_path};
+
 use crate::peer::{Node, Source};
 
 /// Only for choosing the sides of a join, where tables are weighed against each other.
@@ -61,25 +61,6 @@ impl ScanExec {
             [Part::Keys(keys)] => Some(keys.len()),
             _ => None,
         }
-    }
-
-    /// What the scan would read to give this expression's value itself.
-    fn content_of(&self, expr: &Arc<dyn PhysicalExpr>) -> Option<Content> {
-        if let Some(column) = expr.downcast_ref::<Column>() {
-            return Some(self.scan.reading.columns.get(column.index())?.content.clone());
-        }
-        let call =
-            expr.downcast_ref::<ScalarFunctionExpr>().filter(|call| Function::of(call.fun()) == Some(Function::Get))?;
-        let (root, steps) = call.args().split_first()?;
-        let Content::Path(path) = self.content_of(root)? else { return None };
-        let steps = steps.iter().map(|step| step.downcast_ref().map(Literal::value)).collect::<Option<Vec<_>>>()?;
-        Some(Content::Path([path, literal_path(steps)?].concat()))
-    }
-
-    fn with_columns(&self, columns: Vec<OutputColumn>) -> Arc<dyn ExecutionPlan> {
-        let mut scan = self.scan.clone();
-        scan.reading.columns = columns;
-        Arc::new(Self::new(scan, self.source.clone(), Arc::clone(&self.node)))
     }
 }
 
@@ -123,45 +104,6 @@ impl ExecutionPlan for ScanExec {
         let statistics = Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows));
         Ok(Arc::new(statistics.with_total_byte_size(Precision::Inexact(rows * ASSUMED_ROW_BYTES))))
     }
-
-    /// Takes over the paths in a projection, and leaves the rest of it above.
-    fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let whole = projection.expr().iter().map(|output| {
-            self.content_of(&output.expr).map(|content| OutputColumn { name: output.alias.clone(), content })
-        });
-        if let Some(columns) = whole.collect() {
-            return Ok(Some(self.with_columns(columns)));
-        }
-        let (mut columns, mut outputs, mut took_a_path) = (Vec::<OutputColumn>::new(), Vec::new(), false);
-        for output in projection.expr() {
-            let rewritten = Arc::clone(&output.expr).transform_down(|expr| {
-                let Some(content) = self.content_of(&expr) else { return Ok(Transformed::no(expr)) };
-                took_a_path |= !expr.is::<Column>();
-                let position = columns.iter().position(|column| column.content == content).unwrap_or_else(|| {
-                    columns.push(OutputColumn { name: content.to_string(), content });
-                    columns.len() - 1
-                });
-                Ok(Transformed::yes(Arc::new(Column::new(&columns[position].name, position)) as _))
-            })?;
-            outputs.push((rewritten.data, output.alias.clone()));
-        }
-        if !took_a_path {
-            return Ok(None);
-        }
-        Ok(Some(Arc::new(ProjectionExec::try_new(outputs, self.with_columns(columns))?)))
-    }
-}
-
-impl fmt::Display for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Path(steps) = self else { return f.write_str("_id") };
-        f.write_str("doc")?;
-        steps.iter().try_for_each(|step| match step {
-            PathStep::Field(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => write!(f, ".{name}"),
-            PathStep::Field(name) => write!(f, ".{name:?}"),
-            PathStep::Index(index) => write!(f, "[{index}]"),
-        })
-    }
 }
 
 impl DisplayAs for ScanExec {
@@ -172,7 +114,11 @@ impl DisplayAs for ScanExec {
 
 impl fmt::Debug for ScanExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reads: Vec<_> = self.scan.reading.columns.iter().map(|column| column.content.to_string()).collect();
+        let paths = |column: &OutputColumn| match &column.content {
+            Content::Key => vec![column.name.clone()],
+            Content::Document(fields) => fields.paths(&column.name),
+        };
+        let reads: Vec<_> = self.scan.reading.columns.iter().flat_map(paths).collect();
         write!(f, "ScanExec: table={}, reads=[{}], ", self.scan.table_name, reads.join(", "))?;
         match self.lookups() {
             Some(keys) => write!(f, "keys={keys}")?,

@@ -1,6 +1,7 @@
 //! Reading a CDC table from a pinned snapshot.
 
 mod exec;
+mod fields;
 mod reader;
 mod table;
 
@@ -12,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use tailwater_model::{KeyRange, TableId};
 
 pub(crate) use self::exec::{Scan, ScanExec};
+pub(crate) use self::fields::{Fields, narrow_scans};
 pub(crate) use self::reader::read;
 pub(crate) use self::table::{CdcTable, Pins};
-use crate::json::{JSON, KEY, PathStep};
+use crate::json::{JSON, KEY};
 
 /// What to read, with nothing in it that is bound to a node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,11 +34,10 @@ pub(crate) struct OutputColumn {
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Content {
     Key,
-    /// With no steps, the whole document.
-    Path(Vec<PathStep>),
+    Document(Fields),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ pub(crate) enum Part {
 fn schema_of(columns: &[OutputColumn]) -> SchemaRef {
     let field = |column: &OutputColumn| match &column.content {
         Content::Key => Field::new(&column.name, KEY, false),
-        Content::Path(steps) => Field::new(&column.name, JSON, !steps.is_empty()),
+        Content::Document(_) => Field::new(&column.name, JSON, false),
     };
     Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
 }

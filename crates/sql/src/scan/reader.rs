@@ -1,4 +1,4 @@
-//! Stored rows into Arrow batches. Only the wanted paths are copied.
+//! Stored rows into Arrow batches. Only the wanted fields are copied.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -7,17 +7,17 @@ use datafusion::arrow::array::{ArrayRef, LargeBinaryBuilder, LargeStringBuilder,
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
-use tailwater_document::{Scratch, Step, Value, write_key_text};
+use tailwater_document::{Value, write_key_text};
 use tailwater_model::{Error, ErrorKind, Result, TableId};
 
-use super::{Content, Part, Reading, schema_of};
+use super::{Content, Fields, Part, Reading, schema_of};
 use crate::ShardSnapshot;
 use crate::error::from_datafusion;
 use crate::json::cell;
+use crate::plan::BATCH_ROWS;
 
-const BATCH_ROWS: usize = 8192;
 /// Of stored documents. It bounds a batch's memory, and how long one read holds its thread.
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 
 /// Each poll blocks for one batch, so the stream belongs on the query threads.
 pub(crate) fn read(snapshot: Arc<dyn ShardSnapshot>, reading: Reading) -> BoxStream<'static, Result<RecordBatch>> {
@@ -95,21 +95,19 @@ struct Batch {
     emitted: bool,
     unreadable_key: bool,
     text: String,
-    scratch: Scratch,
+    narrowed: Vec<u8>,
 }
 
 enum Builder {
     Key(LargeStringBuilder),
-    Path(Vec<Step>, LargeBinaryBuilder),
+    Document(Fields, LargeBinaryBuilder),
 }
 
 impl Builder {
     fn new(content: &Content) -> Self {
         match content {
             Content::Key => Self::Key(LargeStringBuilder::with_capacity(0, 0)),
-            Content::Path(steps) => {
-                Self::Path(steps.iter().map(Step::from).collect(), LargeBinaryBuilder::with_capacity(0, 0))
-            }
+            Content::Document(fields) => Self::Document(fields.clone(), LargeBinaryBuilder::with_capacity(0, 0)),
         }
     }
 }
@@ -128,8 +126,11 @@ impl Batch {
                     self.unreadable_key |= write_key_text(key, &mut self.text).is_err();
                     texts.append_value(&self.text);
                 }
-                Builder::Path(path, cells) => {
-                    cell::append(cells, Value::document(document).lookup(path, &mut self.scratch))
+                Builder::Document(Fields::All, cells) => cell::append(cells, Some(Value::document(document))),
+                Builder::Document(fields, cells) => {
+                    self.narrowed.clear();
+                    fields.copy(Value::document(document), &mut self.narrowed);
+                    cell::append(cells, Some(Value::document(&self.narrowed)));
                 }
             }
         }
@@ -144,7 +145,7 @@ impl Batch {
         }
         let finish = |column: &mut Builder| match column {
             Builder::Key(texts) => Arc::new(texts.finish()) as ArrayRef,
-            Builder::Path(_, cells) => Arc::new(cells.finish()),
+            Builder::Document(_, cells) => Arc::new(cells.finish()),
         };
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         self.rows_wanted -= self.rows;

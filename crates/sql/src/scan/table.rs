@@ -12,7 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use tailwater_document::key_from_text;
 use tailwater_model::{ColumnType, Table, TableId};
 
-use super::{Content, OutputColumn, Part, Reading, Scan, ScanExec, schema_of};
+use super::{Content, Fields, OutputColumn, Part, Reading, Scan, ScanExec, schema_of};
 use crate::error::carry;
 use crate::json::KEY;
 use crate::peer::{Node, PinnedTable};
@@ -20,19 +20,24 @@ use crate::peer::{Node, PinnedTable};
 /// A query's tables, once it has been planned far enough to know them and they are pinned.
 pub(crate) type Pins = OnceLock<HashMap<TableId, PinnedTable>>;
 
+#[derive(Clone)]
 pub(crate) struct CdcTable {
     pub table: Table,
+    /// What is used of its documents.
+    pub fields: Fields,
     pub pins: Arc<Pins>,
     pub node: Arc<Node>,
 }
 
-fn columns(table: &Table) -> Vec<OutputColumn> {
-    let content = |column_type| match column_type {
-        ColumnType::Text => Content::Key,
-        ColumnType::Json => Content::Path(Vec::new()),
-    };
-    let columns = table.columns.iter();
-    columns.map(|column| OutputColumn { name: column.name.clone(), content: content(column.column_type) }).collect()
+impl CdcTable {
+    fn columns(&self) -> Vec<OutputColumn> {
+        let content = |column_type| match column_type {
+            ColumnType::Text => Content::Key,
+            ColumnType::Json => Content::Document(self.fields.clone()),
+        };
+        let columns = self.table.columns.iter();
+        columns.map(|column| OutputColumn { name: column.name.clone(), content: content(column.column_type) }).collect()
+    }
 }
 
 impl std::fmt::Debug for CdcTable {
@@ -44,7 +49,7 @@ impl std::fmt::Debug for CdcTable {
 #[async_trait]
 impl TableProvider for CdcTable {
     fn schema(&self) -> SchemaRef {
-        schema_of(&columns(&self.table))
+        schema_of(&self.columns())
     }
 
     fn table_type(&self) -> TableType {
@@ -68,7 +73,7 @@ impl TableProvider for CdcTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pinned = self.pins.get().and_then(|pins| pins.get(&self.table.id));
         let pinned = pinned.ok_or_else(|| internal_datafusion_err!("{} is not pinned", self.table.name))?;
-        let mut columns = columns(&self.table);
+        let mut columns = self.columns();
         if let Some(projection) = projection {
             columns = projection.iter().map(|&position| columns[position].clone()).collect();
         }

@@ -2,6 +2,7 @@
 
 mod settings;
 mod state;
+mod verification;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tailwater_model::{Ddl, Error, ErrorKind, ObjectName, RequestId, Result};
+use tailwater_model::{Ddl, Error, ErrorKind, ObjectName, RequestId, Result, TableId, TableName, Verification};
 use tokio::time::Instant;
 
 pub(crate) use self::settings::POSTGRES_VERSION;
@@ -60,6 +61,11 @@ pub enum Output {
 }
 
 impl Outcome {
+    fn rows(batch: RecordBatch) -> Self {
+        let output = Output::Rows { schema: batch.schema(), batches: stream::iter([Ok(batch)]).boxed() };
+        Self { notices: Vec::new(), output }
+    }
+
     fn done(tag: &str) -> Self {
         Self { notices: Vec::new(), output: Output::Done { tag: tag.to_owned() } }
     }
@@ -95,6 +101,7 @@ impl Session {
         let schema = match &statement.0 {
             Command::Query(query) => return query::describe(&self.engine, query, parameter_hints).await,
             Command::Show(name) => Some(self.show(name.as_deref())?.schema()),
+            Command::Verify(_) => Some(verification::row(&Verification::default())?.schema()),
             _ => None,
         };
         Ok(Description { parameter_types: Vec::new(), schema })
@@ -137,14 +144,12 @@ impl Session {
             }
             Command::Define(ddl) => self.define(ddl.clone(), request).await,
             Command::Sync(name) => {
-                let table = backend.catalog().await?.table(name).ok_or_else(|| no_such_table(name))?.id;
-                backend.sync(table).await.map(|()| Outcome::done("SYNC CDC TABLE"))
+                backend.sync(self.table(name).await?).await.map(|()| Outcome::done("SYNC CDC TABLE"))
             }
-            Command::Show(name) => {
-                let batch = self.show(name.as_deref())?;
-                let output = Output::Rows { schema: batch.schema(), batches: stream::iter([Ok(batch)]).boxed() };
-                Ok(Outcome { notices: Vec::new(), output })
+            Command::Verify(name) => {
+                verification::row(&backend.verify(self.table(name).await?).await?).map(Outcome::rows)
             }
+            Command::Show(name) => self.show(name.as_deref()).map(Outcome::rows),
             Command::Set { name, value, local } => {
                 let set = if *local { State::set_local } else { State::set };
                 set(&mut self.state.lock(), name, value.as_deref()).map(|()| Outcome::done("SET"))
@@ -158,6 +163,10 @@ impl Session {
             Command::Deallocate(crate::Deallocate::All) => Ok(Outcome::done("DEALLOCATE ALL")),
             Command::Deallocate(_) => Ok(Outcome::done("DEALLOCATE")),
         }
+    }
+
+    async fn table(&self, name: &TableName) -> Result<TableId> {
+        Ok(self.engine.node.backend.catalog().await?.table(name).ok_or_else(|| no_such_table(name))?.id)
     }
 
     async fn define(&self, mut ddl: Ddl, request: RequestId) -> Result<Outcome> {

@@ -4,7 +4,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr::{InSubquery, ScalarFunction, SetQuantifier};
-use datafusion::logical_expr::{BinaryExpr, Case, Cast, Expr, Operator, TryCast, cast, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Case, Cast, Expr, Operator, TryCast, WindowFrame, WindowFrameBound, WindowFrameUnits, cast, lit,
+};
 
 use super::Scope;
 use super::comparison::check_json_text;
@@ -80,6 +82,11 @@ impl Scope<'_> {
             Expr::WindowFunction(mut call) => {
                 let params = &mut call.params;
                 self.summarised(call.fun.name(), &mut params.args, params.distinct)?;
+                if params.window_frame.units == WindowFrameUnits::Range
+                    && self.any_json(params.order_by.iter().map(|sort| &sort.expr))?
+                {
+                    params.window_frame = by_groups(&params.window_frame)?;
+                }
                 params.partition_by = self.sort_keys(std::mem::take(&mut params.partition_by))?;
                 params.order_by = self.order(std::mem::take(&mut params.order_by))?;
                 Ok(Expr::WindowFunction(call))
@@ -156,6 +163,7 @@ impl Scope<'_> {
                 let Some(operator) = comparison_named(name) else { return internal_err!("no comparison is {name}") };
                 return self.comparison(std::mem::take(left), operator, std::mem::take(right));
             }
+            (Some(Function::Labelled), [cast, _]) => return Ok(std::mem::take(cast)),
             (Some(Function::Get), [root, step]) => return self.get(std::mem::take(root), std::mem::take(step)),
             (Some(Function::Value | Function::Elements), [operand]) => *operand = self.json(std::mem::take(operand))?,
             (Some(_), _) => {}
@@ -246,4 +254,13 @@ impl Scope<'_> {
         }
         Ok(())
     }
+}
+
+/// The same frame in `GROUPS`, since DataFusion has no `RANGE` over the bytes that JSON is sorted by.
+fn by_groups(range: &WindowFrame) -> Result<WindowFrame> {
+    let has_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
+    if has_offset(&range.start_bound) || has_offset(&range.end_bound) {
+        return refuse("a RANGE with an offset cannot be ordered by JSON", SCALAR_HINT);
+    }
+    Ok(WindowFrame::new_bounds(WindowFrameUnits::Groups, range.start_bound.clone(), range.end_bound.clone()))
 }

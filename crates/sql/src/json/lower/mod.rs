@@ -19,6 +19,8 @@ use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, cast,
 };
 
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
 use super::{Function, JSON, KEY, SCALAR_HINT, holds_json};
 use crate::error::refuse;
 
@@ -156,5 +158,5 @@ fn union(union: Union) -> Result<LogicalPlan> {
         LogicalPlanBuilder::from(input).project(columns)?.build().map(Arc::new)
     };
     let inputs = union.inputs.into_iter().map(conform).collect::<Result<_>>()?;
-    Union::try_new_with_loose_types(inputs).map(LogicalPlan::Union)
+    TypeCoercionRewriter::coerce_union(Union::try_new_with_loose_types(inputs)?)
 }
