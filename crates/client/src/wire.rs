@@ -75,6 +75,13 @@ pub(crate) fn from_status(server: &str, status: &Status) -> Error {
 }
 
 pub(crate) fn unreachable(server: &str, cause: &str) -> Error {
+    // Each of HTTP/2 and TLS, as the other's decoder sees it.
+    if cause.contains("frame with invalid size") {
+        return Error::new(ErrorKind::Invalid, format!("{server} does not speak plain gRPC")).with_hint(
+            "Use the node's --listen address. If it uses TLS, give --tls-ca, or put https:// before the address",
+        );
+    }
+    let cause = if cause.contains("InvalidContentType") { "it does not use TLS" } else { cause };
     Error::new(ErrorKind::Unavailable, format!("no answer from {server}: {cause}"))
 }
 

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use futures::FutureExt;
 use futures::future::try_join_all;
 use tailwater_client::Client;
 use tailwater_model::{ClusterStatus, Error, ErrorKind, NodeState, Result};
@@ -104,10 +105,11 @@ impl Rehearsal {
         print_line(format_args!("The cluster is healthy. Tables led by {node}: {}.", self.tables.len()))?;
 
         let mut signals = StopSignals::catch()?;
+        let drain = client.drain_keeping_replicas(node).shared();
         let moving = Cell::new(true);
         let probes = try_join_all(watched.values().map(|table| table.longest_round(client, || moving.get())));
         let moves = async {
-            self.out_and_back().await?;
+            self.out_and_back(drain.clone()).await?;
             moving.set(false);
             Ok(())
         };
@@ -117,22 +119,21 @@ impl Rehearsal {
         };
         let longest = match outcome {
             Ok((rounds, ())) => rounds.into_iter().max(),
-            Err(error) => return Err(self.recover(error.context("the drill failed")).await),
+            Err(error) => return Err(self.recover(drain, error.context("the drill failed")).await),
         };
         tokio::select! {
-            checked = self.check_tables() => checked.map_err(|error| error.context("the drill failed"))?,
+            checked = self.verify_tables() => checked.map_err(|error| error.context("the drill failed"))?,
             () = signals.received() => return Err(Error::new(ErrorKind::Cancelled, "the checks were interrupted")),
         }
         let [longest, usual] = [longest, usual].map(|round| round.unwrap_or_default().as_millis());
-        print_line("Its tables are streaming and in sync, with no reload.")?;
+        print_line("Its tables are streaming and equal to their sources, with no reload.")?;
         print_line(format_args!("Longest pause: {longest} ms (a SYNC and a query took {usual} ms before the drill)."))?;
         print_line("The drill passed.")
     }
 
-    async fn out_and_back(&self) -> Result<()> {
-        let Self { client, node, .. } = self;
-        print_line(format_args!("Draining {node}."))?;
-        let took = self.in_time("drain", client.drain_keeping_replicas(node)).await?;
+    async fn out_and_back(&self, drain: impl Future<Output = Result<()>>) -> Result<()> {
+        print_line(format_args!("Draining {}.", self.node))?;
+        let took = self.in_time("drain", drain).await?;
         self.check_tables().await?;
         print_line(format_args!("Drained in {:.1} s. Bringing it back.", took.as_secs_f64()))?;
         let took = self.in_time("come back", self.bring_back()).await?;
@@ -175,10 +176,29 @@ impl Rehearsal {
         })
     }
 
+    async fn verify_tables(&self) -> Result<()> {
+        self.check_tables().await?;
+        for table in &self.tables {
+            table.verify(&self.client).await?;
+        }
+        Ok(())
+    }
+
+    /// A drain that is still on its way could land after an undrain, so the last undrain comes after its end.
+    async fn undo(&self, mut drain: impl Future<Output = Result<()>> + Unpin) -> Result<()> {
+        loop {
+            let has_ended = tokio::time::timeout(POLL_INTERVAL, &mut drain).await.is_ok();
+            self.client.undrain(&self.node).await?;
+            if has_ended {
+                return Ok(());
+            }
+        }
+    }
+
     /// Brings the worker back after a failure, and returns the error to end with.
-    async fn recover(&self, failure: Error) -> Error {
+    async fn recover(&self, drain: impl Future<Output = Result<()>> + Unpin, failure: Error) -> Error {
         let node = &self.node;
-        match self.client.undrain(node).await {
+        match self.undo(drain).await {
             Ok(()) => Error { message: format!("{}; {node} takes work again", failure.message), ..failure },
             Err(cause) => {
                 report(&failure);

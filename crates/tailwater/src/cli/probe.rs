@@ -21,6 +21,13 @@ pub struct Ingest {
     last_error: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Differences {
+    missing: u64,
+    extra: u64,
+    different: u64,
+}
+
 impl Ingest {
     pub async fn all(client: &Client) -> Result<Vec<Self>> {
         let sql = "SELECT table_schema, table_name, state, worker, shard, rows_loaded, last_error \
@@ -30,6 +37,11 @@ impl Ingest {
 
     pub fn name(&self) -> TableName {
         TableName { schema: self.table_schema.clone(), name: self.table_name.clone() }
+    }
+
+    /// Always quoted, since a table may be named like a keyword.
+    fn quoted_name(&self) -> String {
+        [&self.table_schema, &self.table_name].map(|name| format!("\"{}\"", name.replace('"', "\"\""))).join(".")
     }
 
     pub fn is_streaming(&self) -> bool {
@@ -55,12 +67,27 @@ impl Ingest {
 
     /// Waits until the table holds all that the source has committed, reads it, and returns how long that took.
     pub async fn round(&self, client: &Client) -> Result<Duration> {
-        // Always quoted, since a table may be named like a keyword.
-        let [schema, table] = [&self.table_schema, &self.table_name].map(|name| name.replace('"', "\"\""));
-        let sql = format!("SYNC CDC TABLE \"{schema}\".\"{table}\"; SELECT _id FROM \"{schema}\".\"{table}\" LIMIT 1");
+        let sql = format!("SYNC CDC TABLE {0}; SELECT _id FROM {0} LIMIT 1", self.quoted_name());
         let start = Instant::now();
         client.execute(bounded(&sql)).await.map_err(|cause| cause.context(format_args!("table {}", self.name())))?;
         Ok(start.elapsed())
+    }
+
+    /// Compares the table with its source, which takes as long as reading both.
+    pub async fn verify(&self, client: &Client) -> Result<()> {
+        let sql = format!("VERIFY CDC TABLE {}", self.quoted_name());
+        match client.execute(&sql).await?.rows()?[..] {
+            [Differences { missing: 0, extra: 0, different: 0 }] => Ok(()),
+            [Differences { missing, extra, different }] => {
+                let counts = format!("{missing} rows missing, {extra} extra, {different} different");
+                Err(Error::new(
+                    ErrorKind::WrongState,
+                    format!("table {} differs from its source: {counts}", self.name()),
+                )
+                .with_hint(format!("`{sql}` shows some of their keys")))
+            }
+            _ => Err(Error::new(ErrorKind::Internal, format!("{sql} did not give one row"))),
+        }
     }
 
     /// Makes rounds until one fails, or `go_on` says no. Returns the longest.

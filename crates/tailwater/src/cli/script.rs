@@ -80,7 +80,8 @@ impl Script {
         self.begun = false;
         let text = str::from_utf8(&self.text[self.start..self.scanned]).ok().filter(|text| !text.contains('\0'));
         let sql = text.map(str::to_owned).ok_or_else(|| {
-            Error::new(ErrorKind::BadValue, "the statement is not UTF-8 text").with_hint("Save the file as UTF-8")
+            Error::new(ErrorKind::BadValue, "the statement is not UTF-8 text, or has a zero byte")
+                .with_hint("Save the file as UTF-8")
         });
         Statement { line: self.lines_before_start + 1, sql }
     }

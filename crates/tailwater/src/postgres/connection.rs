@@ -20,6 +20,7 @@ use super::parameters;
 use super::prepared::{Cursor, Named, Portal, Prepared, Progress};
 use super::transport::Transport;
 use super::types::{self, ResultColumn};
+use crate::server::parse;
 
 pub struct Connection {
     client: Client,
@@ -116,7 +117,7 @@ impl Connection {
     }
 
     async fn query(&mut self, sql: &str) -> Result<()> {
-        let statements = tailwater_sql::parse(sql)?;
+        let statements = parse(sql)?;
         if statements.is_empty() {
             return self.client.transport.send(EmptyQueryResponse::new());
         }
@@ -150,7 +151,7 @@ impl Connection {
     }
 
     async fn prepare(&mut self, name: String, sql: &str, type_oids: &[u32]) -> Result<()> {
-        let mut statements = tailwater_sql::parse(sql)?;
+        let mut statements = parse(sql)?;
         if statements.len() > 1 {
             return Err(Error::new(ErrorKind::Syntax, "a prepared statement cannot hold several statements")
                 .with_hint("Send them one at a time"));

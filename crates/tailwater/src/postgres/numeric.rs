@@ -1,7 +1,6 @@
 //! Postgres's `numeric`. Its binary form is a header, then digits in base 10,000 aligned at the decimal point.
 
-use arrow::compute::kernels::cast_utils::parse_decimal;
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, Decimal128Type};
+use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use bytes::{Buf, BufMut, BytesMut};
 use datafusion::common::ScalarValue;
 use tailwater_model::{Error, ErrorKind, Result};
@@ -60,12 +59,14 @@ pub fn parse(text: &str) -> Result<ScalarValue> {
     }
     let decimal = || {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let fraction_digits = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-        let scale = (fraction_digits as i64 - i64::from(exponent.parse::<i8>().ok()?)).max(0);
-        let scale = u8::try_from(scale).ok().filter(|scale| *scale <= DECIMAL128_MAX_PRECISION)?;
-        let value = parse_decimal::<Decimal128Type>(text, DECIMAL128_MAX_PRECISION, scale as i8).ok()?;
-        let digits = value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
-        Some(ScalarValue::Decimal128(Some(value), digits.max(scale), scale as i8))
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let unscaled: i128 = [whole, fraction].concat().parse().ok().filter(|_| !fraction.starts_with(['+', '-']))?;
+        let scale = fraction.len() as i32 - i32::from(exponent.parse::<i8>().ok()?);
+        let value = unscaled.checked_mul(10_i128.checked_pow(scale.min(0).unsigned_abs())?)?;
+        let (digits, scale) =
+            (value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, u8::try_from(scale.max(0)).ok()?);
+        let precision = digits.max(scale);
+        (precision <= DECIMAL128_MAX_PRECISION).then_some(ScalarValue::Decimal128(Some(value), precision, scale as i8))
     };
     decimal().ok_or_else(|| {
         Error::new(ErrorKind::BadValue, format!("it is not a number of at most {DECIMAL128_MAX_PRECISION} digits"))

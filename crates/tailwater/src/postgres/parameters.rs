@@ -12,7 +12,7 @@ use tailwater_model::{Error, ErrorKind, Result};
 use super::columns::strict_cast;
 use super::frontend::{Bind, Fields, utf8};
 use super::numeric;
-use super::temporal::{EPOCH_DAYS, EPOCH_MICROS, out_of_range};
+use super::temporal::{EPOCH_DAYS, EPOCH_MICROS, clock_in_words, out_of_range};
 use super::types::{arrow_type, item_type};
 
 /// An array's items take far more room as values than they did in the message.
@@ -56,11 +56,14 @@ fn from_text(data_type: &DataType, text: &str) -> Result<ScalarValue> {
         DataType::Binary => Vec::<u8>::from_sql_text(&Type::BYTEA, text.as_bytes(), &FormatOptions::default())
             .map(|bytes| ScalarValue::Binary(Some(bytes)))
             .map_err(bad_value),
-        _ => {
-            let value = strict_cast(&StringArray::from(vec![text.trim()]), data_type).map_err(bad_value)?;
-            ScalarValue::try_from_array(&value, 0).map_err(bad_value)
-        }
+        DataType::Interval(_) => cast_text(&clock_in_words(text), data_type),
+        _ => cast_text(text, data_type),
     }
+}
+
+fn cast_text(text: &str, data_type: &DataType) -> Result<ScalarValue> {
+    let value = strict_cast(&StringArray::from(vec![text.trim()]), data_type).map_err(bad_value)?;
+    ScalarValue::try_from_array(&value, 0).map_err(bad_value)
 }
 
 fn from_binary(postgres_type: &Type, data_type: DataType, mut fields: Fields) -> Result<ScalarValue> {

@@ -91,6 +91,17 @@ pub fn write_interval(interval: IntervalMonthDayNano, out: &mut BytesMut) {
     }
 }
 
+/// Rewrites an interval's closing `-1:02:03`, which Arrow cannot read, as `-1 hours -02 minutes -03 seconds`.
+pub fn clock_in_words(interval: &str) -> String {
+    let (days, clock) = interval.trim().rsplit_once(' ').unwrap_or(("", interval.trim()));
+    if !clock.contains(':') {
+        return interval.to_owned();
+    }
+    let (sign, clock) = clock.strip_prefix('-').map_or(("", clock.trim_start_matches('+')), |clock| ("-", clock));
+    let parts = clock.splitn(3, ':').zip(["hours", "minutes", "seconds"]);
+    parts.fold(days.replace('+', ""), |words, (count, unit)| format!("{words} {sign}{count} {unit}"))
+}
+
 fn put(out: &mut BytesMut, text: std::fmt::Arguments<'_>) {
     out.write_fmt(text).expect("the buffer grows");
 }

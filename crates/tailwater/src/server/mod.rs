@@ -13,8 +13,10 @@ use std::sync::Arc;
 
 use tailwater_model::limits::MAX_CLIENT_CONNECTIONS;
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_sql::Statement;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::block_in_place;
 
 pub use listener::{HANDSHAKE_TIMEOUT, accept_forever};
 pub use socket::Socket;
@@ -22,6 +24,11 @@ pub use tls::Tls;
 pub use tokens::Tokens;
 
 use crate::node::Node;
+
+/// A long statement takes long to parse, and must not hold up the heartbeats that share its thread.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    if sql.len() < 16 << 10 { tailwater_sql::parse(sql) } else { block_in_place(|| tailwater_sql::parse(sql)) }
+}
 
 pub struct Listeners {
     pub grpc: TcpListener,

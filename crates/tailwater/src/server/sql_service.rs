@@ -54,7 +54,7 @@ impl Responder {
             id => RequestId(id.parse().map_err(|_| Error::new(ErrorKind::Invalid, "the request id is not a UUID"))?),
         };
         request.settings.iter().try_for_each(|(name, value)| session.set(name, value))?;
-        let statements = tailwater_sql::parse(&request.sql)?;
+        let statements = super::parse(&request.sql)?;
         let mut parameters: Vec<_> = request.parameters.into_iter().map(scalar).collect();
         if statements.len() != 1 && !parameters.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "a request with parameters must hold exactly one statement"));
