@@ -63,7 +63,7 @@ pub(crate) fn out_of_memory() -> Error {
 fn not_implemented(text: &str) -> Error {
     // These go on to print a whole syntax tree or plan.
     let text = if text.starts_with("Physical plan does not support") {
-        "a subquery of this form is not supported in this place"
+        "a subquery of this form is not supported in this place; write it as a join"
     } else if text.starts_with("Unsupported ast node") {
         "an expression of this form is not supported"
     } else {

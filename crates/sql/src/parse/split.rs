@@ -64,15 +64,20 @@ pub(super) fn statements(script: &str) -> Result<Vec<Piece>> {
 }
 
 /// Counts the nesting that needs no parentheses and that `sqlparser` does not count itself:
-/// `INTERVAL INTERVAL …`, `ARRAY<ARRAY<…` and `INT[][]…`.
+/// `INTERVAL INTERVAL …`, `ARRAY<ARRAY<…`, `INT[][]…` and `doc.a.a…`.
 #[derive(Default)]
 struct Repetition {
     count: usize,
+    after_period: bool,
 }
 
 impl Repetition {
     fn add(&mut self, lexeme: &str) {
-        if ["[", "array", "interval"].iter().any(|opener| opener.eq_ignore_ascii_case(lexeme)) {
+        let is_field = std::mem::replace(&mut self.after_period, lexeme == ".");
+        if is_field {
+            return;
+        }
+        if [".", "[", "array", "interval"].iter().any(|opener| opener.eq_ignore_ascii_case(lexeme)) {
             self.count += 1;
         } else if !["]", "<"].contains(&lexeme) && !lexeme.bytes().all(|byte| byte.is_ascii_digit()) {
             self.count = 0;

@@ -14,6 +14,8 @@ use crate::error::unsupported;
 
 /// Their arguments are not standard SQL, and would give a puzzling syntax error.
 const STREAM_READS: [&str; 2] = ["READ_STREAM", "READ_SNAPSHOT"];
+/// As in `database.schema.table.column`.
+const MAX_QUALIFIERS: usize = 3;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_MESSAGE_CHARS: usize = 300;
 
@@ -32,12 +34,16 @@ impl<'a> Tokens<'a> {
                     &format!("Expected: a word, number or sign, found: {} at Line: {line}", cause.message),
                 )
             })?;
-        let mut after_period = false;
+        let (mut after_period, mut periods) = (false, 0);
         for token in &mut tokens {
             token.span.start.line += piece.lines_before;
             token.span.end.line += piece.lines_before;
             match &mut token.token {
                 Token::Whitespace(_) => continue,
+                // The parser backtracks over every dotted word, but not over a string. This far in, it is a field.
+                Token::Word(word) if after_period && periods > MAX_QUALIFIERS => {
+                    token.token = Token::SingleQuotedString(std::mem::take(&mut word.value));
+                }
                 // A document's field may have any name: `doc.user`, `doc.interval`.
                 Token::Word(word) if after_period => word.keyword = Keyword::NoKeyword,
                 Token::Word(word) if word.quote_style.is_none() => {
@@ -47,7 +53,9 @@ impl<'a> Tokens<'a> {
                 }
                 _ => {}
             }
-            after_period = token.token == Token::Period;
+            let is_period = token.token == Token::Period;
+            periods = if is_period || after_period { periods + usize::from(is_period) } else { 0 };
+            after_period = is_period;
         }
         // The parser counts up to three steps for one level, so the exact limit is checked on the tree.
         let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(4 * MAX_EXPRESSION_DEPTH);

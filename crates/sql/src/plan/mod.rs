@@ -1,17 +1,18 @@
 //! A query's way through DataFusion, on state that is built once and shared by every statement.
 
 mod bounded;
+mod budget;
 mod context;
 mod state;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
@@ -132,6 +133,21 @@ impl OptimizerConfig for Optimizing<'_> {
     fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
         Some(self.state)
     }
+}
+
+/// The types that a plan implies for its parameters, by name. As in Postgres, `$1::INT` is an integer.
+pub(crate) fn parameter_types(plan: &LogicalPlan) -> Result<HashMap<String, Option<DataType>>> {
+    let mut types = plan.get_parameter_types()?;
+    let mut note_cast = |expr: &Expr| {
+        if let Expr::Cast(cast) = expr
+            && let Expr::Placeholder(parameter) = &*cast.expr
+        {
+            types.entry(parameter.id.clone()).or_default().get_or_insert_with(|| cast.field.data_type().clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note_cast)))?;
+    Ok(types)
 }
 
 /// The value of an expression that reads no rows.

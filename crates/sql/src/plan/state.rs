@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
@@ -10,10 +9,14 @@ use datafusion::prelude::SessionConfig;
 use tailwater_model::Result;
 
 use super::bounded::bounded;
+use super::budget::Budget;
 use super::{BATCH_ROWS, TIME_ZONE};
 use crate::EngineOptions;
 use crate::error::from_datafusion;
 use crate::json::{Function, Syntax};
+
+/// How many spill files are merged at once. With no bound, the first merge takes the memory that the others need.
+const MERGED_SPILL_FILES: usize = 4;
 
 /// Removes what earlier runs spilled, and returns a maker of builders that share it and the memory budget.
 pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn() -> SessionStateBuilder> {
@@ -25,7 +28,8 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
         }
     }
     let runtime = RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(FairSpillPool::new(options.memory_bytes)))
+        .with_memory_pool(Arc::new(Budget::new(options.memory_bytes)))
+        .with_max_spill_merge_fan_in(MERGED_SPILL_FILES)
         .with_temp_file_path(&options.spill_dir)
         .build_arc()
         .map_err(from_datafusion)?;

@@ -21,7 +21,7 @@ pub use self::output::is_json;
 pub(crate) use self::rows::{Rows, fail_on, pump};
 use crate::error::from_datafusion;
 use crate::peer::{self, PinnedTable};
-use crate::plan::Resolved;
+use crate::plan::{Resolved, parameter_types};
 use crate::statement::Query;
 use crate::{Description, Engine};
 
@@ -65,7 +65,7 @@ pub(crate) async fn describe(engine: &Engine, query: &Arc<Query>, hints: &[Optio
     let describe = move || {
         // If the plan cannot be made without the missing types, it is tried with text for them.
         let inferred =
-            planner.resolve(&query, Arc::clone(&catalog), &hints).and_then(|found| found.plan.get_parameter_types());
+            planner.resolve(&query, Arc::clone(&catalog), &hints).and_then(|found| parameter_types(&found.plan));
         let mut inferred = inferred.unwrap_or_default();
         let parameter_type = |(hint, number): (Option<DataType>, usize)| {
             let found = hint.or_else(|| inferred.remove(&format!("${number}")).flatten());

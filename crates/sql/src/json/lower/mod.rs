@@ -4,6 +4,7 @@
 //! a wrong answer on JSON.
 
 mod comparison;
+mod correlation;
 mod expression;
 mod grouping;
 mod lateral;
@@ -74,6 +75,7 @@ impl Scope<'_> {
                 distinct.sort_expr = distinct.sort_expr.map(|order| self.order(order)).transpose()?;
                 LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
             }
+            LogicalPlan::Filter(filter) if filter.predicate.contains_outer() => correlation::compare_columns(filter),
             LogicalPlan::Sort(mut sort) => {
                 sort.expr = self.order(sort.expr)?;
                 Ok(LogicalPlan::Sort(sort))
