@@ -87,10 +87,8 @@ impl Catalog {
         match self.nodes.get(&id) {
             Some(known) => node.duty = known.duty,
             // Only a new node takes another's place: two known ones may be swapping addresses.
-            None => {
-                let earlier = self.nodes().filter(|known| known.peer.address == address).map(|known| known.peer.id);
-                earlier.collect::<Vec<_>>().into_iter().for_each(|earlier| self.remove_node(earlier));
-            }
+            // The earlier one may come back, since its disk may only have been missing.
+            None => self.nodes.retain(|_, known| known.peer.address != address),
         }
         self.nodes.insert(id, node);
         Ok(())

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use openraft::async_runtime::WatchReceiver;
 use openraft::errors::Fatal;
 use openraft::{Config, SnapshotPolicy};
 use parking_lot::RwLock;
@@ -57,13 +58,19 @@ impl Consensus {
         let checkpoints = state_machine.checkpoints.clone();
         let node = self.peers.me().id;
         let network = Network { group: id, peers: self.peers.clone() };
-        let raft = Raft::new(node.0, Arc::new(raft_config(id)), network, log, state_machine).await;
+        // Half refilled, a replica could take an early membership for the present one, and elect itself.
+        let may_stand = log.last() >= tombstone.flatten();
+        let config = Config { enable_elect: may_stand, enable_leader_restore: Some(may_stand), ..raft_config(id) };
+        let raft = Raft::new(node.0, Arc::new(config), network, log.clone(), state_machine).await;
         let raft = raft.map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot start {id}: {cause}")))?;
         let (leader, closed) = (watch::Sender::new(None), CancellationToken::new());
         let group = Arc::new(Group { id, node, raft, checkpoints, tombstone, leader, closed });
         self.groups.write().insert(id, group.clone());
         self.changed.send_replace(());
         tokio::spawn(self.clone().attend(group.clone()));
+        if !may_stand {
+            tokio::spawn(group.closed.clone().run_until_cancelled_owned(stand_once_refilled(group.clone(), log)));
+        }
         Ok(group)
     }
 
@@ -131,6 +138,16 @@ impl Consensus {
             let _ = failure.changed().await;
         }
     }
+}
+
+async fn stand_once_refilled(group: Arc<Group>, log: GroupLog) {
+    let mut metrics = group.raft.metrics();
+    while log.last() < group.tombstone.flatten() {
+        if metrics.changed().await.is_err() {
+            return;
+        }
+    }
+    group.raft.runtime_config().elect(true);
 }
 
 fn raft_config(id: GroupId) -> Config {

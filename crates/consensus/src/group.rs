@@ -68,6 +68,16 @@ impl Group {
         self.leader().filter(|_| alone || heard.is_some_and(|heard| heard.elapsed() < within))
     }
 
+    /// Resolves some time after this node has stopped leading or hearing from a quorum. It never steps down for that.
+    pub async fn loses_quorum(&self) {
+        loop {
+            tokio::time::sleep(CONFIRM_TIMEOUT / 4).await;
+            if self.live_leader(CONFIRM_TIMEOUT) != Some(self.node) {
+                return;
+            }
+        }
+    }
+
     pub fn voters(&self) -> BTreeSet<NodeId> {
         self.raft.server_metrics().borrow_watched().membership_config.voter_ids().map(NodeId).collect()
     }

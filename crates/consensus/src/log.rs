@@ -56,6 +56,10 @@ impl GroupLog {
         Ok(Self { db, group, state: Arc::new(Mutex::new(state)) })
     }
 
+    pub(crate) fn last(&self) -> Option<LogId> {
+        self.state.lock().last
+    }
+
     pub(crate) fn note_applied(&self, index: u64) {
         let mut state = self.state.lock();
         state.applied_before = index + 1;
@@ -70,9 +74,9 @@ impl GroupLog {
     /// Deletes the log of a replica that has been given up.
     ///
     /// The vote and a tombstone stay. Should the node get this group again, they keep it from voting twice in a term,
-    /// or for a candidate that lacks entries which it once acknowledged.
+    /// or for a candidate that lacks entries which it once acknowledged, itself included.
     pub(crate) async fn erase(self) -> Result<()> {
-        let last = self.state.lock().last.max(self.tombstone()?.flatten());
+        let last = self.last().max(self.tombstone()?.flatten());
         let changes = vec![
             Change::put(Record::Tombstone, &last),
             Change::Delete(Record::Committed),

@@ -86,6 +86,11 @@ impl Link {
         vote: Vote,
         snapshot: SnapshotOf<RaftTypes, Box<dyn SnapshotFiles>>,
     ) -> Result<SnapshotResponse<RaftTypes>> {
+        // This is retried for as long as the node is down, and each file takes a core for a while.
+        let probe = self.message(&(), 0);
+        let probed: RpcResult<()> =
+            self.call(Lane::Control, |mut client| async move { client.probe(probe).await }).await;
+        probed.map_err(|cause| Error::new(ErrorKind::Unavailable, cause.to_string()))?;
         let mut client = self.client(Lane::Snapshot)?;
         let (pieces, outgoing) = mpsc::channel(2);
         let header = self.message(&(vote, &snapshot.meta), 0);

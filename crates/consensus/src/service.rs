@@ -99,6 +99,11 @@ impl RaftService for Service {
         reply(&group, group.raft.handle_transfer_leader(request).await)
     }
 
+    async fn probe(&self, request: Request<RaftMessage>) -> Reply {
+        let (group, ()) = self.open(request.into_inner()).await.map_err(to_status)?;
+        reply(&group, Result::<()>::Ok(()))
+    }
+
     async fn install_snapshot(&self, request: Request<Streaming<SnapshotPiece>>) -> Reply {
         let response = self.receive_snapshot(request.into_inner()).await.inspect_err(|error| {
             if error.kind == ErrorKind::Storage {

@@ -72,13 +72,13 @@ impl Writer {
         }
         failpoint::pass("writer.before_propose");
         let proposed = self.0.propose(&commands).await;
-        let mut leader = self.0.group.watch_leader();
+
         let group = self.0.group.clone();
         tokio::spawn(async move {
             let outcomes = tokio::select! {
                 outcomes = async { proposed?.await } => outcomes,
-                // A deposed leader may not hear for long what became of its entries, and other shards need the bytes.
-                _ = leader.wait_for(|_| !group.is_leader()) => return,
+                // Its entries may then stay undecided for long, and other shards need the memory that waits on them.
+                () = group.loses_quorum() => return,
             };
             failpoint::pass("writer.after_commit");
             let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); receipts.len()]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rocksdb::SstFileWriter;
 use tailwater_consensus::storage_error;
-use tailwater_model::{Error, ErrorKind, Result, RowBatch, TableId};
+use tailwater_model::{Result, RowBatch, TableId};
 
 use crate::keys::RowKeys;
 use crate::{CopyId, Database};
@@ -15,14 +15,10 @@ use crate::{CopyId, Database};
 pub struct ChunkBuilder(pub(crate) Arc<Database>);
 
 impl ChunkBuilder {
-    /// Blocks. The rows must be puts, at least one, in any order.
+    /// Blocks. The rows must be puts of distinct keys, at least one, in any order.
     pub fn build(&self, table: TableId, copy: CopyId, rows: &RowBatch) -> Result<Bytes> {
         let mut sorted: Vec<_> = rows.iter().collect();
         sorted.sort_unstable_by_key(|row| row.key);
-        if sorted.windows(2).any(|pair| pair[0].key == pair[1].key) {
-            return Err(Error::new(ErrorKind::SourceUnsuitable, "the source has two rows with the same key")
-                .with_hint("A sharded collection must be sharded on _id, the only key that is unique across shards"));
-        }
         let (mut file, path) = self.transient_file()?;
         let mut writer = SstFileWriter::create(&self.0.options);
         writer.open(&path).map_err(storage_error)?;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rocksdb::{ReadOptions, Snapshot};
 use tailwater_consensus::storage_error;
-use tailwater_model::{KeyRange, Result, TableId};
+use tailwater_model::{Error, ErrorKind, KeyRange, Result, TableId};
 
 use crate::database::Family;
 use crate::keys::{self, ROW_PREFIX_BYTES, RowKeys};
-use crate::{CopyId, TableState, Tables};
+use crate::{Activity, CopyId, TableState, Tables};
 
 /// A scan is not worth a task of its own for less than this on disk.
 const MIN_PART_BYTES: u64 = 1 << 20;
@@ -42,12 +42,18 @@ impl ShardView {
         self.tables.get(&table).cloned().unwrap_or_default()
     }
 
-    fn copy(&self, table: TableId) -> Option<CopyId> {
-        self.tables.get(&table)?.readable_copy()
+    /// A query can still name a dropped table, through an old catalog. It must not take it for an empty one.
+    fn copy(&self, table: TableId) -> Result<Option<CopyId>> {
+        match self.tables.get(&table) {
+            Some(state) if state.activity == Activity::Dropped => {
+                Err(Error::new(ErrorKind::NotFound, "a table of this statement has just been dropped"))
+            }
+            state => Ok(state.and_then(|state| state.readable_copy())),
+        }
     }
 
     pub fn get(&self, table: TableId, key: &[u8], visit: &mut Visitor<'_>) -> Result<()> {
-        let Some(copy) = self.copy(table) else { return Ok(()) };
+        let Some(copy) = self.copy(table)? else { return Ok(()) };
         let snapshot = self.snapshot.borrow_dependent();
         let value = snapshot.get_pinned_cf(self.family().handle(), RowKeys::new(table, copy).of(key));
         if let Some(value) = value.map_err(storage_error)? {
@@ -57,7 +63,7 @@ impl ShardView {
     }
 
     pub fn scan(&self, table: TableId, range: &KeyRange, visit: &mut Visitor<'_>) -> Result<()> {
-        let Some(copy) = self.copy(table) else { return Ok(()) };
+        let Some(copy) = self.copy(table)? else { return Ok(()) };
         self.scan_keys(keys::rows(table, copy, range), &mut |key, value| visit(&key[ROW_PREFIX_BYTES..], value))
     }
 
@@ -87,7 +93,9 @@ impl ShardView {
 
     /// The table's size on disk. Rows that are still in memory are not counted.
     pub fn file_bytes(&self, table: TableId) -> u64 {
-        self.copy(table).map_or(0, |copy| self.family().file_bytes(&keys::rows(table, copy, &KeyRange::default())))
+        self.copy(table)
+            .unwrap_or(None)
+            .map_or(0, |copy| self.family().file_bytes(&keys::rows(table, copy, &KeyRange::default())))
     }
 
     /// Between one and `parts` ranges of similar size that cover every key.
@@ -95,7 +103,7 @@ impl ShardView {
         let total = self.file_bytes(table);
         let parts = (parts as u64).min(total / MIN_PART_BYTES);
         let mut cuts = Vec::new();
-        if let Some(copy) = self.copy(table).filter(|_| parts > 1) {
+        if let Some(copy) = self.copy(table)?.filter(|_| parts > 1) {
             let mut cursor = self.cursor(keys::rows(table, copy, &KeyRange::default()));
             cursor.seek_to_first();
             let first = cursor.key().map(<[u8]>::to_vec);

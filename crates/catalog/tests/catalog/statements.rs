@@ -97,11 +97,14 @@ fn a_new_shard_avoids_nodes_that_are_down_and_needs_a_majority() {
 }
 
 #[test]
-fn a_new_node_at_an_old_address_replaces_the_old_one_for_good() {
+fn a_new_node_at_an_old_address_replaces_the_old_one_which_may_return_unless_it_was_removed() {
     let mut catalog = cluster(3);
     run(&mut catalog, Command::Register(NodeRecord { peer: Peer { id: NodeId(9), ..node(2).peer }, ..node(2) }))
         .unwrap();
     assert_eq!(ids(&[1, 3, 9]), catalog.nodes().map(|node| node.peer.id).collect());
+    run(&mut catalog, Command::Register(node(2))).unwrap();
+    assert_eq!(ids(&[1, 2, 3]), catalog.nodes().map(|node| node.peer.id).collect());
+    run(&mut catalog, Command::RemoveNode(NodeId(2))).unwrap();
     assert_eq!(run(&mut catalog, Command::Register(node(2))).unwrap_err().kind, ErrorKind::WrongState);
 }
 

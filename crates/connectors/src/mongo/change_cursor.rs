@@ -38,8 +38,9 @@ pub(super) struct ChangeCursor {
     /// The majority commit point in the last reply.
     committed: SourceTime,
     wait: Duration,
-    /// The size of the last batch's events, if there seem to be many more.
-    backlog_event_bytes: Option<usize>,
+    /// The mean size of the latest events. Until there are any they are taken to be large.
+    event_bytes: usize,
+    is_behind: bool,
 }
 
 pub(super) struct Batch {
@@ -77,7 +78,8 @@ impl ChangeCursor {
             large_pages: collection.large_pages.clone(),
             committed: SourceTime::default(),
             wait: BRIEF_WAIT,
-            backlog_event_bytes: None,
+            event_bytes: SMALL_PAGE_BYTES,
+            is_behind: false,
         };
         cursor.run(RawDocumentBuf::try_from(&command).map_err(|_| malformed("name"))?).await?;
         Ok(cursor)
@@ -92,13 +94,17 @@ impl ChangeCursor {
         Ok(reply)
     }
 
+    fn small_page_events(&self) -> usize {
+        (SMALL_PAGE_BYTES / self.event_bytes).clamp(1, SMALL_PAGE_EVENTS)
+    }
+
     pub async fn next_batch(&mut self) -> Result<Batch> {
         if self.id == 0 {
             return Err(Error::new(ErrorKind::SourceUnreachable, "MongoDB closed the change stream"));
         }
-        let (limit, memory) = match self.backlog_event_bytes {
-            Some(bytes) => (LARGE_PAGE_BYTES.div_ceil(bytes), self.large_pages.clone().acquire_owned().await.ok()),
-            None => (SMALL_PAGE_EVENTS, None),
+        let (limit, memory) = match self.is_behind {
+            true => (LARGE_PAGE_BYTES.div_ceil(self.event_bytes), self.large_pages.clone().acquire_owned().await.ok()),
+            false => (self.small_page_events(), None),
         };
         let (asked_at, committed_before) = (UnixMillis::now(), self.committed);
         let get_more = rawdoc! {
@@ -109,9 +115,9 @@ impl ChangeCursor {
         };
         let raw = self.run(get_more).await?;
         let reply = Reply::new(&raw);
-        let (events, bytes) = (reply.documents()?.count(), raw.as_bytes().len());
-        self.backlog_event_bytes =
-            (events >= SMALL_PAGE_EVENTS || bytes >= SMALL_PAGE_BYTES).then(|| bytes / events.max(1));
+        let events = reply.documents()?.count();
+        self.event_bytes = raw.as_bytes().len().checked_div(events).unwrap_or(self.event_bytes);
+        self.is_behind = events >= limit.min(self.small_page_events());
 
         let token_time = reply.post_batch_token()?.time;
         let ends_transaction = events == 0 && !self.member.is_router;

@@ -13,11 +13,12 @@ use tailwater_model::{Error, ErrorKind, Result, Row, RowBatchBuilder, ScanRange,
 
 use super::Collection;
 use super::change_cursor::ChangeCursor;
-use super::errors::{classify, collection_gone, malformed};
+use super::errors::{classify, collection_gone, foreign_shard_key, malformed};
 use super::reply::{Reply, Token, timestamp};
 use crate::{Scan, ScanPage};
 
 pub(super) struct IndexScan {
+    namespace: String,
     cursor: RawBatchCursor,
     first_batch: Option<RawBatch>,
     unread: ScanRange,
@@ -57,25 +58,29 @@ impl IndexScan {
             let opened_by = Reply::new(first_batch.as_raw_document()).operation_time()?;
             ensure_same_collection(collection, feed.whole_through, opened_by).await?;
         }
-        Ok(Self { cursor, first_batch: Some(first_batch), unread, greatest })
+        Ok(Self { namespace: collection.namespace(), cursor, first_batch: Some(first_batch), unread, greatest })
     }
 
-    fn read(&mut self, batch: &RawDocument) -> Result<ScanPage> {
+    /// A cursor that resumes a range begins with the last row that was loaded.
+    fn read(&mut self, batch: &RawDocument, opens_cursor: bool) -> Result<ScanPage> {
         let reply = Reply::new(batch);
         let (mut rows, mut key, mut last_id) = (RowBatchBuilder::default(), Vec::new(), None);
         rows.reserve(batch.as_bytes().len() + batch.as_bytes().len() / 16);
-        let mut loaded = Vec::new();
+        let mut previous = Vec::new();
         if let Some(start) = self.unread.start.as_ref().filter(|_| self.unread.start_loaded) {
-            key_of(Value::document(start), &mut loaded)?;
+            key_of(Value::document(start), &mut previous)?;
         }
         let is_last = reply.cursor_id()? == 0;
         let greatest = self.greatest.as_deref().filter(|_| is_last).map(Reply::new);
         for document in reply.documents()?.chain(greatest.map(Reply::documents).transpose()?.into_iter().flatten()) {
             let document = document?;
-            let id = key_of(document, &mut key)?;
-            if last_id.replace(id).is_some() || key != loaded {
+            let is_first = last_id.replace(key_of(document, &mut key)?).is_none() && opens_cursor;
+            if key != previous {
                 rows.push(Row { key: &key, value: Some(document.bytes) });
+            } else if !is_first {
+                return Err(foreign_shard_key(&self.namespace).context("an _id occurs twice"));
             }
+            std::mem::swap(&mut key, &mut previous);
         }
         if let Some(id) = last_id {
             (self.unread.start, self.unread.start_loaded) = (Some(id_document(id)), true);
@@ -90,11 +95,12 @@ impl IndexScan {
 #[async_trait]
 impl Scan for IndexScan {
     async fn next_page(&mut self) -> Result<ScanPage> {
+        let opens_cursor = self.first_batch.is_some();
         let batch = match self.first_batch.take() {
             Some(batch) => batch,
             None => next_batch(&mut self.cursor).await?,
         };
-        tokio::task::block_in_place(|| self.read(batch.as_raw_document()))
+        tokio::task::block_in_place(|| self.read(batch.as_raw_document(), opens_cursor))
     }
 }
 

@@ -41,7 +41,9 @@ fn a_late_intent_does_not_bring_a_dropped_table_back() {
     let mut fixture = Fixture::streaming("a=1");
     fixture.control(Control::Drop);
     fixture.apply(Operation::Control(Intent { number: 2, control: Control::Resume })).unwrap();
-    assert_eq!((&fixture.shard.table(TABLE).activity, fixture.text().as_str()), (&Activity::Dropped, ""));
+    assert_eq!(fixture.shard.table(TABLE).activity, Activity::Dropped);
+    let scanned = fixture.shard.view_blocking().scan(TABLE, &Default::default(), &mut |_, _| panic!("a row is left"));
+    assert_eq!(scanned.unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[test]
@@ -101,11 +103,4 @@ fn only_the_same_stream_at_the_same_position_goes_on_without_a_load() {
         fixture.control(Control::Attach { stream: StreamId(stream), position: at(time) });
         assert_eq!((fixture.shard.table(TABLE).needs_load, fixture.text().as_str()), (needs_load, "a=1"));
     }
-}
-
-#[test]
-fn a_chunk_with_a_repeated_key_is_refused() {
-    let fixture = Fixture::loading();
-    let built = fixture.database.chunk_builder().build(TABLE, Default::default(), &batch("a=1 b=1 a=2"));
-    assert_eq!(built.unwrap_err().kind, ErrorKind::SourceUnsuitable);
 }

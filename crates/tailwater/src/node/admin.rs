@@ -24,7 +24,9 @@ impl Member {
                 return Ok(());
             } else if node.duty == Duty::Full {
                 return Err(Error::new(ErrorKind::Cancelled, format!("{name} was undrained meanwhile")));
-            } else if unsettled.any(|(shard, _)| survey.shard(shard).is_some()) {
+            } else if unsettled.any(|(shard, placement)| {
+                survey.shard(shard).is_some() && placement.replicas.iter().all(|id| survey.0.contains_key(id))
+            }) {
                 moving_at = Instant::now();
             } else if moving_at.elapsed() > PATIENCE {
                 return Err(Error::new(
