@@ -53,6 +53,7 @@ with psycopg.connect(conninfo) as connection:
     texts = ["a,b", "NULL", None, '"\\', ""]
     for placeholder, binary in [("%t", True), ("%b", False)]:
         check(connection.execute(f"SELECT {placeholder}::text[]", [texts], binary=binary).fetchone(), (texts,))
+    check(connection.execute("SELECT CAST(%s AS INT[])", [["1", "2"]]).fetchone(), ([1, 2],))
     check(connection.info.transaction_status, TransactionStatus.INTRANS)
     # By now psycopg has prepared statements, and a rollback makes it drop them.
     connection.rollback()
@@ -72,11 +73,12 @@ with psycopg.connect(conninfo) as connection:
         query = "SELECT _id FROM orders WHERE doc.total > %(total)s AND doc.who = %(who)s"
         check(connection.execute(query, {"total": total, "who": "O'Neil"}).fetchall(), [("2",)], total)
     check(connection.execute("SELECT _id FROM orders WHERE _id = ANY(%s)", [["2", "3"]]).fetchall(), [("2",)])
-    check(list(connection.cursor().stream("SELECT _id FROM orders ORDER BY 1 LIMIT %s", [1])), [("1",)])
 
     with connection.pipeline():
         cursors = [connection.execute("SELECT %s * 2", [n]) for n in range(10)]
     check([cursor.fetchone()[0] for cursor in cursors], list(range(0, 20, 2)))
+    # After the pipeline, which would otherwise inherit the client's single-row mode.
+    check(list(connection.cursor().stream("SELECT _id FROM orders ORDER BY 1 LIMIT %s", [1])), [("1",)])
 
     try:
         with connection.transaction():

@@ -13,6 +13,7 @@ use tailwater_model::{Error, ErrorKind, RequestId, Result};
 use tailwater_sql::{Deallocate, Output, Session, Statement, TransactionStatus};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::array_uses::array_parameters;
 use super::cancel::Cancellation;
 use super::columns::RowEncoder;
 use super::frontend::{Bind, Formats, Frontend, Target, violation};
@@ -156,7 +157,13 @@ impl Connection {
             return Err(Error::new(ErrorKind::Syntax, "a prepared statement cannot hold several statements")
                 .with_hint("Send them one at a time"));
         }
-        let declared = type_oids.iter().map(|oid| types::declared(*oid)).collect::<Result<Vec<_>>>()?;
+        let mut declared = type_oids.iter().map(|oid| types::declared(*oid)).collect::<Result<Vec<_>>>()?;
+        if declared.is_empty() || declared.contains(&None) {
+            for index in array_parameters(sql) {
+                declared.resize(declared.len().max(index + 1), None);
+                declared[index].get_or_insert(Type::TEXT_ARRAY);
+            }
+        }
         let mut prepared = Prepared { parsed: statements.pop(), parameter_types: Vec::new(), columns: None };
         let mut inferred = Vec::new();
         if let Some(statement) = &prepared.parsed {

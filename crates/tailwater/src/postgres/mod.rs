@@ -3,6 +3,7 @@
 //! pgwire supplies the types and the server's messages. The client's messages are read here, because a size must
 //! be refused before it is buffered, and a malformed message must be an error and not a panic.
 
+mod array_uses;
 mod cancel;
 mod columns;
 mod connection;
