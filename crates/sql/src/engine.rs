@@ -9,6 +9,9 @@ use crate::peer::{self, Node};
 use crate::plan::Planner;
 use crate::{Access, Backend, Session};
 
+/// With less for each of its streams, a sort could not merge what it has spilled.
+const BYTES_PER_THREAD: usize = 32 << 20;
+
 #[derive(Clone, Debug)]
 pub struct EngineOptions {
     /// What all queries together may hold. Past it they spill or fail.
@@ -27,8 +30,9 @@ pub struct Engine {
 impl Engine {
     /// The backend is only ever called on the runtime that this is called on.
     pub fn new(backend: Arc<dyn Backend>, options: EngineOptions) -> Result<Arc<Self>> {
-        // A plan for one partition has no partial aggregates to send to where the rows are.
-        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+        // At least two: a plan for one stream has no partial aggregates to send to where the rows are.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = cores.min(options.memory_bytes / BYTES_PER_THREAD).max(2);
         let node = Arc::new(Node::new(backend)?);
         let planner = Arc::new(Planner::new(&node, &options, threads)?);
         Ok(Arc::new(Self { node, planner, executor: Executor::start(threads)? }))

@@ -100,6 +100,10 @@ fn plain(kind: ErrorKind, text: &str) -> Error {
     let line = text.lines().next().unwrap_or_default();
     // A function's own complaint comes first and is internal. The summary that follows it is the useful part.
     let line = line.find("No function matches").map_or(line, |start| &line[start..]);
+    // This one ends with the plan's own spelling of every group.
+    let line = line
+        .split_once(", currently only")
+        .map_or(line, |(start, _)| start.rsplit("wildcard, ").next().unwrap_or(start));
     let mut message: String = line.trim_end_matches(['.', ' ']).chars().take(MAX_MESSAGE_CHARS).collect();
     let about_json = message.contains("LargeBinary") || message.starts_with("Unary operator");
     for (arrow, sql) in SQL_TYPE_NAMES {

@@ -28,7 +28,7 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     if sql.len() > MAX_STATEMENT_BYTES {
         return Err(over_limit(format!("a statement can be {} MiB long", MAX_STATEMENT_BYTES >> 20)));
     }
-    let sql = sql.strip_prefix('\u{feff}').unwrap_or(sql);
+
     let parse_piece = |piece: Piece| {
         if piece.tokens <= SHORT_STATEMENT_TOKENS {
             return statement(piece, sql);

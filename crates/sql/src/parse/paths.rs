@@ -26,6 +26,8 @@ pub(super) fn rewrite(tree: &mut Statement) {
 struct Rewriter {
     /// For each enclosing query, the names that can qualify a column.
     scopes: Vec<Vec<String>>,
+    /// For each enclosing query, the names of the qualified columns that it is ordered by.
+    ordered_by: Vec<Vec<String>>,
 }
 
 impl VisitorMut for Rewriter {
@@ -37,19 +39,30 @@ impl VisitorMut for Rewriter {
             SetExpr::Select(select) => relations(select),
             _ => Vec::new(),
         });
+        let order = match &query.order_by {
+            Some(OrderBy { kind: OrderByKind::Expressions(order), .. }) => &order[..],
+            _ => &[],
+        };
+        let columns = order.iter().filter_map(|sort| match &sort.expr {
+            Expr::CompoundIdentifier(parts) if self.column_length(parts) == parts.len() => parts.last().map(folded),
+            _ => None,
+        });
+        self.ordered_by.push(columns.collect());
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
         order_by_aliases(query);
         type_limit_parameters(query);
+        self.ordered_by.pop();
         self.scopes.pop();
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         self.scopes.push(relations(select));
-        names::name_columns(&mut select.projection, |parts| self.column_length(parts) == parts.len());
+        let reserved = self.ordered_by.last().map_or(&[][..], Vec::as_slice);
+        names::name_columns(&mut select.projection, reserved, |parts| self.column_length(parts) == parts.len());
         ControlFlow::Continue(())
     }
 
@@ -89,9 +102,8 @@ impl VisitorMut for Rewriter {
                 Expr::Identifier(first) => self.path(vec![first], access_chain),
                 root => access(root, access_chain),
             },
-            // Unlike these two, an operator passes through the planner's hook, where JSON is told apart.
-            Expr::IsNotDistinctFrom(left, right) => Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right },
-            Expr::IsDistinctFrom(left, right) => Expr::UnaryOp {
+            // `IS DISTINCT FROM`, as the tokens spell it.
+            Expr::BinaryOp { left, op: BinaryOperator::PGNotILikeMatch, right } => Expr::UnaryOp {
                 op: UnaryOperator::Not,
                 expr: Box::new(Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }),
             },

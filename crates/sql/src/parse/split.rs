@@ -87,9 +87,9 @@ impl Repetition {
 
 /// Adds a lexeme to a statement, and returns how many tokens it makes.
 fn append(statement: &mut String, text: &str, first: char, tail: &str) -> usize {
-    if first.is_whitespace() {
+    if is_blank(first) {
         let kept = if text.len() > MAX_BLANK_RUN { "\n" } else { text };
-        statement.push_str(kept);
+        statement.extend(kept.chars().map(|blank| if blank.is_ascii() { blank } else { ' ' }));
         return kept.len();
     }
     // `sqlparser` takes the `._` of `items[0]._id` for a malformed number.
@@ -110,10 +110,15 @@ fn lexeme(text: &str, first: char) -> Option<(usize, bool)> {
         [b'e' | b'E', b'\'', ..] => (1 + escaped_string(&text.as_bytes()[1..])?, false),
         [b'\'' | b'"', ..] => (text[1..].find(first)? + 2, false),
         [b'$', ..] => (dollar_quoted(text)?, false),
-        _ if first.is_whitespace() => (run(char::is_whitespace), true),
+        _ if is_blank(first) => (run(is_blank), true),
         _ if is_word_part(first) => (run(|c| is_word_part(c) || c == '$'), false),
         _ => (first.len_utf8(), false),
     })
+}
+
+/// Also what a web page or an editor adds unseen: no-break and zero-width spaces, and byte-order marks.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
 }
 
 fn is_word_part(c: char) -> bool {

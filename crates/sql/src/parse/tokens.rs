@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 use tailwater_model::limits::MAX_EXPRESSION_DEPTH;
 use tailwater_model::{DEFAULT_SCHEMA, Error, ErrorKind, Result, TableName};
 
@@ -57,6 +57,7 @@ impl<'a> Tokens<'a> {
             periods = if is_period || after_period { periods + usize::from(is_period) } else { 0 };
             after_period = is_period;
         }
+        replace_distinct_from(&mut tokens)?;
         // The parser counts up to three steps for one level, so the exact limit is checked on the tree.
         let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(4 * MAX_EXPRESSION_DEPTH);
         Ok(Self { parser: parser.with_tokens_with_locations(tokens), script })
@@ -163,6 +164,37 @@ impl<'a> Tokens<'a> {
         self.parser.advance_token();
         Ok(value)
     }
+}
+
+/// Makes operators of `IS [NOT] DISTINCT FROM`. As words, the parser lets them swallow a following `AND`, and
+/// DataFusion does not show them to the hook that tells JSON apart. The positive form borrows the rare `!~~*`.
+fn replace_distinct_from(tokens: &mut [TokenWithSpan]) -> Result<()> {
+    const BORROWED: Token = Token::ExclamationMarkDoubleTildeAsterisk;
+    let mut words: Vec<&mut Token> = tokens
+        .iter_mut()
+        .map(|spanned| &mut spanned.token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+        .collect();
+    if words.iter().any(|token| **token == BORROWED) {
+        return Err(unsupported("the operator !~~*").with_hint("Write NOT ILIKE"));
+    }
+    for (phrase, operator) in [
+        (&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM][..], BORROWED),
+        (&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM], Token::Spaceship),
+    ] {
+        for start in 0..words.len().saturating_sub(phrase.len()) {
+            let found = &mut words[start..start + phrase.len()];
+            if found
+                .iter()
+                .zip(phrase)
+                .all(|(token, wanted)| matches!(token, Token::Word(word) if word.keyword == *wanted))
+            {
+                found.iter_mut().for_each(|token| **token = Token::Whitespace(Whitespace::Space));
+                *found[0] = operator.clone();
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A slip can make any token part of a password, so near one, an error gives only the place.

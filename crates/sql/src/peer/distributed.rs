@@ -11,13 +11,13 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
     ChannelResolver, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, NetworkBoundaryExt,
-    RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt, Worker, WorkerChannel, WorkerQueryContext,
+    RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt, Stage, Worker, WorkerChannel, WorkerQueryContext,
     WorkerResolver,
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use tailwater_model::{Peer, codec};
+use tailwater_model::{NodeId, Peer, codec};
 use tailwater_proto::to_status;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,6 +26,7 @@ use tonic::server::NamedService;
 use tower::{Service, ServiceExt};
 use url::Url;
 
+use super::guard::guard_stage;
 use super::{Lease, Node, Source};
 use crate::Engine;
 use crate::error::carry;
@@ -64,6 +65,7 @@ pub(super) fn task_service(
     let execution = state.config_options().execution.clone();
     let session = move |context: WorkerQueryContext| {
         let mut builder = configure(context.builder)
+            .with_distributed_worker_plan_rewrite_handler(guard_stage)
             .with_distributed_user_codec(Cluster(Arc::clone(&node)))
             .with_distributed_channel_resolver(Cluster(Arc::clone(&node)));
         builder.config().get_or_insert_default().options_mut().execution = execution.clone();
@@ -94,9 +96,7 @@ fn homes(plan: &Arc<dyn ExecutionPlan>) -> Vec<Url> {
     if let Some(lease) = plan.downcast_ref::<ScanExec>().and_then(|scan| scan.source.lease()) {
         return address(&lease.holder).into_iter().collect();
     }
-    if let Some(datafusion_distributed::Stage::Remote(input)) =
-        plan.as_network_boundary().map(|boundary| boundary.input_stage())
-    {
+    if let Some(Stage::Remote(input)) = plan.as_network_boundary().map(|boundary| boundary.input_stage()) {
         return input.workers.clone();
     }
     let mut children = plan.children().into_iter().map(homes).filter(|homes| !homes.is_empty());
@@ -115,7 +115,7 @@ fn address(peer: &Peer) -> Option<Url> {
 
 fn peer_at(url: &Url) -> Option<Peer> {
     let mut values = url.query_pairs().map(|(_, value)| value);
-    Some(Peer { id: tailwater_model::NodeId(values.next()?.parse().ok()?), address: values.next()?.into_owned() })
+    Some(Peer { id: NodeId(values.next()?.parse().ok()?), address: values.next()?.into_owned() })
 }
 
 struct Cluster(Arc<Node>);

@@ -6,6 +6,7 @@
 
 mod client;
 mod distributed;
+mod guard;
 mod service;
 mod wire;
 

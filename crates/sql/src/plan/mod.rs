@@ -17,7 +17,8 @@ use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::ExecutionPlan;
@@ -138,16 +139,28 @@ impl OptimizerConfig for Optimizing<'_> {
 /// The types that a plan implies for its parameters, by name. As in Postgres, `$1::INT` is an integer.
 pub(crate) fn parameter_types(plan: &LogicalPlan) -> Result<HashMap<String, Option<DataType>>> {
     let mut types = plan.get_parameter_types()?;
-    let mut note_cast = |expr: &Expr| {
-        if let Expr::Cast(cast) = expr
-            && let Expr::Placeholder(parameter) = &*cast.expr
-        {
-            types.entry(parameter.id.clone()).or_default().get_or_insert_with(|| cast.field.data_type().clone());
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note_cast)))?;
+    plan.apply_with_subqueries(|node| {
+        let schema = merge_schema(&node.inputs());
+        let mut note = |expr: &Expr| {
+            if let Some((Expr::Placeholder(parameter), data_type)) = typed_operand(expr, &schema) {
+                types.entry(parameter.id.clone()).or_default().get_or_insert(data_type);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        node.apply_expressions(|expr| expr.apply(&mut note))
+    })?;
     Ok(types)
+}
+
+/// An operand and the type that it is used as, where DataFusion does not infer that: in a cast, and in `= ANY (…)`.
+fn typed_operand<'e>(expr: &'e Expr, schema: &DFSchema) -> Option<(&'e Expr, DataType)> {
+    match expr {
+        Expr::Cast(cast) => Some((&cast.expr, cast.field.data_type().clone())),
+        Expr::ScalarFunction(call) if call.name() == "array_has" => {
+            Some((call.args.first()?, DataType::new_list(call.args.get(1)?.get_type(schema).ok()?, true)))
+        }
+        _ => None,
+    }
 }
 
 /// The value of an expression that reads no rows.

@@ -15,8 +15,9 @@ use crate::EngineOptions;
 use crate::error::from_datafusion;
 use crate::json::{Function, Syntax};
 
-/// How many spill files are merged at once. With no bound, the first merge takes the memory that the others need.
-const MERGED_SPILL_FILES: usize = 4;
+/// About what one spill file takes while it is merged. With no bound on how many are merged at once, the first
+/// stream to merge takes the memory that the others need.
+const BYTES_PER_MERGED_FILE: usize = 32 << 20;
 
 /// Removes what earlier runs spilled, and returns a maker of builders that share it and the memory budget.
 pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn() -> SessionStateBuilder> {
@@ -29,7 +30,7 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
     }
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(Budget::new(options.memory_bytes)))
-        .with_max_spill_merge_fan_in(MERGED_SPILL_FILES)
+        .with_max_spill_merge_fan_in((options.memory_bytes / threads / BYTES_PER_MERGED_FILE).clamp(2, 16))
         .with_temp_file_path(&options.spill_dir)
         .build_arc()
         .map_err(from_datafusion)?;

@@ -1,1 +1,13 @@
-//! The SQL engine over a backend in memory.
+//! The SQL engine over shards in memory, on one node and on several.
+
+mod cluster;
+mod comparisons;
+mod fixture;
+mod json;
+mod limits;
+mod memory;
+
+mod scans;
+mod sessions;
+mod statements;
+mod views;

@@ -1,5 +1,6 @@
 //! Groups JSON by value, so that 7 and 7.0 are one group, and shows each group as one of its stored values.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result};
@@ -10,7 +11,10 @@ use super::{Scope, has_json};
 
 impl Scope<'_> {
     pub(super) fn aggregate(&self, aggregate: Aggregate) -> Result<LogicalPlan> {
-        let Aggregate { input, group_expr, aggr_expr, .. } = aggregate;
+        let Aggregate { input, mut group_expr, aggr_expr, .. } = aggregate;
+        // The schema has one column for a group that is written twice.
+        let mut seen = HashSet::new();
+        group_expr.retain(|group| seen.insert(group.clone()));
         let plain = Aggregate::try_new(input, group_expr, aggr_expr)?;
         if matches!(plain.group_expr[..], [Expr::GroupingSet(_), ..]) || !self.any_json(&plain.group_expr)? {
             return Ok(LogicalPlan::Aggregate(plain));
