@@ -64,6 +64,18 @@ impl Mongo {
         self.servers[member].start().await;
     }
 
+    /// Runs `write` while the only member is restarted as a standalone server, so that no change stream hears of it.
+    pub async fn behind_the_oplog(&self, write: impl AsyncFnOnce(&Client)) {
+        let server = &self.servers[0];
+        server.process.terminate().await;
+        server.start_outside_its_set().await;
+        self.primary().await;
+        write(&server.client).await;
+        server.process.terminate().await;
+        server.start().await;
+        self.primary().await;
+    }
+
     pub fn collection(&self, namespace: &str) -> Collection<Document> {
         let (database, name) = split(namespace);
         self.client.database(database).collection(name)

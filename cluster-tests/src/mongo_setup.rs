@@ -36,8 +36,16 @@ pub(crate) struct Server {
 
 impl Server {
     pub async fn start(&self) {
+        self.start_with(self.args.iter()).await;
+    }
+
+    pub async fn start_outside_its_set(&self) {
+        self.start_with(self.args.iter().filter(|arg| !arg.starts_with("--replSet"))).await;
+    }
+
+    async fn start_with(&self, args: impl Iterator<Item = &String>) {
         let mut command = Command::new(&self.program);
-        command.args(&self.args);
+        command.args(args);
         self.process.spawn(command);
         eventually("MongoDB to listen", async || {
             self.process.assert_running();
@@ -164,6 +172,7 @@ impl MongoSetup {
             args.push("--wiredTigerCacheSizeGB=0.5".into());
             args.push("--wiredTigerEngineConfigString=log=(prealloc=false)".into());
             args.push("--setParameter=enableTestCommands=1".into());
+            args.push("--setParameter=shutdownTimeoutMillisForSignaledShutdown=0".into());
         }
         if self.authentication {
             let key_file = dir.path().join("members.key");

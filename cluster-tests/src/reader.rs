@@ -113,8 +113,8 @@ async fn read_until_disconnected(
             Err(error) if error.code.is_some() => seen.lock().unwrap().fail(&error),
             Err(error) => return Err(error),
         }
-        // Rests for as long as it worked, so that a few readers do not take the whole machine.
-        tokio::time::sleep(asked.elapsed().clamp(Duration::from_millis(20), Duration::from_millis(500))).await;
+        // Rests for longer than it worked, so that a few readers do not take the whole machine.
+        tokio::time::sleep((3 * asked.elapsed()).clamp(Duration::from_millis(20), Duration::from_secs(1))).await;
     }
 }
 

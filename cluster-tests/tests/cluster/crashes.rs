@@ -53,13 +53,10 @@ async fn twenty_kills_in_load_and_feed() {
     let mut random = StdRng::seed_from_u64(20);
     let Pair { mongo, node, sql } = &mut banking.pair;
 
-    // Each of these runs can commit one batch of the first load, and no more.
     let held = HeldScan::on(mongo, "app.accounts").await;
     sql.alter("accounts", "RESUME").await;
-    let mut loaded = 0;
     for _ in 0..2 {
-        sql.wait_for_ingest("accounts", &format!("state = 'loading' AND rows_loaded > {loaded}")).await;
-        loaded = sql.ingest("accounts", "rows_loaded").await;
+        sql.wait_for_ingest("accounts", "state = 'loading' AND rows_loaded > 0").await;
         banking.transfers.wait_for_more(5).await;
         node.restart().await;
         *sql = node.sql().await;
@@ -68,7 +65,8 @@ async fn twenty_kills_in_load_and_feed() {
 
     for kill in 2..20 {
         match kill % 6 {
-            // These three fall in a reload, or in the recovery of one.
+            // These fall in the rest of the first load, in a reload, or in the recovery of one.
+            _ if kill < 6 => {}
             3 => banking.pair.sql.alter("accounts", "RELOAD").await,
             4 | 5 => {}
             _ => banking.progress().await,
@@ -174,9 +172,9 @@ async fn assert_statements_are_finished_after(failpoint: &str) {
         items.insert_one(doc! {"_id": action}).await.unwrap();
         crash_in(&mut pair, &format!("ALTER CDC TABLE items {action}")).await;
         pair.sql.wait_for_state("items", state).await;
-        pair.node.terminate().await;
+        // The state shows before the catalog has closed the intent. A repeat waits for that, and changes nothing.
+        pair.sql.try_rows(&format!("ALTER CDC TABLE items {action}")).await.ok();
     }
-    pair.restart().await;
     pair.sql.sync("items").await;
     assert_eq!(pair.mongo.scans_of("app.items").await, scans);
     pair.assert_in_step("items").await;

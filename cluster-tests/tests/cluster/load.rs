@@ -186,7 +186,7 @@ async fn a_write_that_is_rolled_back_is_kept_by_neither_load_nor_feed() {
 /// Waits until the load has rows, or is waiting for `member` to let it read.
 async fn wait_until_scanning(pair: &Pair, table: &str, member: usize) {
     eventually("the load to scan", async || {
-        let waiting = pair.mongo.admin_on(member, doc! {"currentOp": 1, "ns": format!("app.{table}")}).await;
+        let waiting = pair.mongo.admin_on(member, doc! {"currentOp": 1, "command.find": table}).await;
         let loaded: u64 = pair.sql.try_ingest(table, "rows_loaded").await?;
         ensure!(loaded > 0 || !waiting.get_array("inprog")?.is_empty(), "it has not begun");
         Ok(())

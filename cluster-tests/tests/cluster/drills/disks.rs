@@ -1,6 +1,7 @@
 //! Disks that are lost or full, and crashes while a replica is being filled.
 
-use tailwater_cluster_tests::{Cluster, Node};
+use anyhow::ensure;
+use tailwater_cluster_tests::{Cluster, Node, eventually};
 
 use super::{Drill, TABLE, THREE, Workload};
 
@@ -30,9 +31,17 @@ async fn each_node_in_turn_loses_its_disk_and_returns_as_a_new_one() {
     drill.finish().await;
 }
 
-async fn assert_exits_for_lack_of_room(node: &Node) {
+async fn assert_exits_for_lack_of_room(drill: &Drill, node: usize) {
+    let node = &drill.cluster[node];
     let earlier = node.log().len();
-    node.disk().fill();
+    // The node has room reserved in its files, and frees more as it goes.
+    eventually("the node to run out of room", async || {
+        node.disk().fill();
+        drill.bank.touch_every_account().await;
+        ensure!(!node.is_running(), "it is running");
+        Ok(())
+    })
+    .await;
     assert_eq!(node.exited().await.code(), Some(1));
     let log = node.log().split_off(earlier);
     assert!(log.contains("No space left"), "the cause is not in: {log}");
@@ -43,7 +52,7 @@ async fn the_only_node_fills_its_disk_and_recovers_once_there_is_room() {
     let mut node = Node::default();
     node.use_small_disk().await;
     let drill = Drill::with(Cluster::around(node), large_rows()).await;
-    assert_exits_for_lack_of_room(&drill.cluster[0]).await;
+    assert_exits_for_lack_of_room(&drill, 0).await;
     drill.cluster[0].disk().make_room();
     drill.recover().await;
     drill.finish().await;
@@ -57,7 +66,7 @@ async fn the_leader_fills_its_disk_and_the_others_go_on() {
     }
     let drill = Drill::with(cluster, large_rows()).await;
     let leader = drill.cluster.leader_of(TABLE).await;
-    assert_exits_for_lack_of_room(&drill.cluster[leader]).await;
+    assert_exits_for_lack_of_room(&drill, leader).await;
     drill.progress().await;
     drill.cluster[leader].disk().make_room();
     drill.recover().await;
@@ -70,6 +79,11 @@ async fn the_leader_fills_its_disk_and_the_others_go_on() {
 /// Grows a cluster of one, with the first newcomer dying at `failpoint`, and then makes that one serve alone.
 async fn assert_replica_is_filled_despite(failpoint: &str) {
     let mut drill = Drill::with(Cluster::around(Node::default()), large_rows()).await;
+    // A shard that still has all of its log sends that instead. It purges after 64 MiB.
+    for _ in 0..18 {
+        drill.bank.touch_every_account().await;
+    }
+    drill.progress().await;
     drill.add("worker").spawn_with_failpoint(failpoint, 1);
     drill.cluster[1].died_at(failpoint).await;
     drill.recover().await;

@@ -91,6 +91,7 @@ async fn remove_forgets_a_dead_node_at_once_and_refuses_a_live_one() {
     assert!(refusal.contains("drain"), "{refusal}");
 
     drill.cluster[leader].kill();
+    drill.progress().await;
     drill.cluster.wait_for_node_state(leader, "down").await;
     drill.operate("remove", leader).await;
     drill.cluster.wait_for_replicas(3).await;
