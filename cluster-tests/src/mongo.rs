@@ -162,7 +162,8 @@ impl Mongo {
     /// stands still nothing is loaded.
     pub async fn scans_of(&self, namespace: &str) -> u64 {
         let (database, _) = split(namespace);
-        let scan = doc! {"op": "query", "command.limit": {"$ne": 1}};
+        // A primary mirrors a sample of all operations to its secondaries, as finds.
+        let scan = doc! {"op": "query", "command.limit": {"$ne": 1}, "command.mirrored": {"$ne": true}};
         let mut scans = 0;
         for server in &self.servers {
             run(&server.client, database, doc! {"profile": 1, "filter": &scan}).await;
