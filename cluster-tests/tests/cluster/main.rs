@@ -1,5 +1,6 @@
 //! Behaviour and drills, on real processes against real servers.
 
+mod catch_up;
 mod crashes;
 mod data_directory;
 mod drills;

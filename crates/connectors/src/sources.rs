@@ -36,14 +36,21 @@ pub struct NewStream {
 /// This node's connections to sources: one pool a location.
 pub struct Sources {
     deployments: Mutex<HashMap<LocationId, Arc<OnceCell<Arc<Deployment>>>>>,
-    /// Feeds take turns at fetching large pages, however many of them are behind.
-    large_pages: Arc<Semaphore>,
+    limits: Arc<FeedLimits>,
+}
+
+/// What keeps the feeds' memory bounded, however many of them are behind.
+pub(crate) struct FeedLimits {
+    pub large_pages: Arc<Semaphore>,
+    /// Turns at catching up through several cursors. Without one, a feed goes on with a single cursor.
+    pub catch_ups: Semaphore,
 }
 
 impl Sources {
     pub fn new(feed_memory_bytes: usize) -> Self {
         let pages = (feed_memory_bytes / mongo::LARGE_PAGE_MEMORY_BYTES).max(2);
-        Self { deployments: Mutex::default(), large_pages: Arc::new(Semaphore::new(pages)) }
+        let limits = FeedLimits { large_pages: Arc::new(Semaphore::new(pages)), catch_ups: Semaphore::new(pages / 2) };
+        Self { deployments: Mutex::default(), limits: Arc::new(limits) }
     }
 
     /// Checks the prerequisites for a stream, and finds where it would start.
@@ -69,6 +76,6 @@ impl Sources {
     ) -> Result<Collection> {
         let slot = self.deployments.lock().entry(location).or_default().clone();
         let deployment = slot.get_or_try_init(|| Deployment::connect(connection)).await?;
-        Collection::new(deployment.clone(), object, identity, self.large_pages.clone())
+        Collection::new(deployment.clone(), object, identity, self.limits.clone())
     }
 }

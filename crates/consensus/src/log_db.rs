@@ -62,6 +62,8 @@ impl LogDb {
         options.set_compression_type(DBCompressionType::None);
         options.set_write_buffer_size(memory_bytes / 2);
         options.set_max_write_buffer_number(3);
+        // By then most entries have been purged, and need not be copied.
+        options.set_level_zero_file_num_compaction_trigger(12);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(8 << 20);
         options.set_max_open_files(128);

@@ -162,8 +162,10 @@ fn rocksdb_options(settings: &DatabaseOptions) -> Options {
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     options.set_compression_type(DBCompressionType::Lz4);
+    // A negative level is LZ4's acceleration. Compression is the largest cost of a load.
+    options.set_compression_options(-14, -4, 0, 0);
     options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager(settings.write_buffer_bytes, false));
-    options.set_write_buffer_size(settings.write_buffer_bytes / 3);
+    options.set_write_buffer_size(settings.write_buffer_bytes / 2);
     options.set_max_write_buffer_number(3);
     options.set_max_background_jobs(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8)) as i32);
     options.set_max_open_files(512);

@@ -6,17 +6,18 @@ use tailwater_model::{KeyRange, StageId, TableId};
 
 use crate::CopyId;
 
-pub const PROGRESS: [u8; 1] = [0];
-const TABLE_STATE: u8 = 1;
+// Every flush holds the progress. With that after the rows, a flush of new rows with rising keys overlaps no old ones.
+const ROW: u8 = 1;
 const STAGED_PART: u8 = 2;
-const ROW: u8 = 3;
+const TABLE_STATE: u8 = 3;
+pub const PROGRESS: [u8; 1] = [4];
 
 pub const ROW_PREFIX_BYTES: usize = 13;
 pub type RowPrefix = [u8; ROW_PREFIX_BYTES];
 
 /// What a new replica is sent: all but the progress, which Raft sends itself.
 pub fn replicated() -> Range<Vec<u8>> {
-    vec![TABLE_STATE]..vec![u8::MAX]
+    vec![ROW]..PROGRESS.to_vec()
 }
 
 pub fn table_states() -> Range<Vec<u8>> {

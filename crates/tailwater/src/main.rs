@@ -1,5 +1,6 @@
 //! The `tailwater` program: a node with its listeners, and the commands that talk to one.
 
+mod allocator;
 mod cli;
 mod node;
 mod postgres;
@@ -10,12 +11,13 @@ use std::io::Write;
 use clap::Parser;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 /// Planning recurses once for each level of an expression. Untouched stack costs no memory.
 const STACK_BYTES: usize = 64 << 20;
 
 fn main() {
+    allocator::keep_large_blocks();
     rustls::crypto::aws_lc_rs::default_provider().install_default().expect("no provider is installed before main");
     let command = cli::Command::parse();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();

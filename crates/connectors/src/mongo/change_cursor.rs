@@ -35,6 +35,8 @@ pub(super) struct ChangeCursor {
     session: Option<ClientSession>,
     id: i64,
     large_pages: Arc<Semaphore>,
+    /// The end of the slice that this cursor reads, if it reads one.
+    last_time: Option<SourceTime>,
     /// The majority commit point in the last reply.
     committed: SourceTime,
     wait: Duration,
@@ -50,6 +52,8 @@ pub(super) struct Batch {
     pub whole_through: SourceTime,
     /// Whether no further event has the cluster time of the last.
     pub ends_transaction: bool,
+    /// Whether `whole_through` is the end of a slice. Events past it belong to the next one.
+    pub ends_slice: bool,
     /// When the source stood at `whole_through`, by this node's clock, or earlier.
     pub whole_as_of: UnixMillis,
     pub memory: Option<OwnedSemaphorePermit>,
@@ -75,7 +79,8 @@ impl ChangeCursor {
             member: collection.deployment.choose_member().await?,
             session: Some(collection.deployment.client.start_session().await.map_err(classify)?),
             id: 0,
-            large_pages: collection.large_pages.clone(),
+            large_pages: collection.limits.large_pages.clone(),
+            last_time: None,
             committed: SourceTime::default(),
             wait: BRIEF_WAIT,
             event_bytes: SMALL_PAGE_BYTES,
@@ -94,6 +99,24 @@ impl ChangeCursor {
         Ok(reply)
     }
 
+    pub fn committed(&self) -> SourceTime {
+        self.committed
+    }
+
+    pub fn event_bytes(&self) -> usize {
+        self.event_bytes
+    }
+
+    /// Whether the source is past `time`. Through a router a slice is known to have ended only after every shard's.
+    pub fn can_be_sliced_after(&self, time: SourceTime) -> bool {
+        self.is_behind && !self.member.is_router && time < self.committed
+    }
+
+    /// Makes this the cursor of a slice. It then asks for little at a time, since what is past the end is wasted.
+    pub fn stop_after(&mut self, time: SourceTime, event_bytes: usize) {
+        (self.last_time, self.event_bytes) = (Some(time), event_bytes);
+    }
+
     fn small_page_events(&self) -> usize {
         (SMALL_PAGE_BYTES / self.event_bytes).clamp(1, SMALL_PAGE_EVENTS)
     }
@@ -103,6 +126,7 @@ impl ChangeCursor {
             return Err(Error::new(ErrorKind::SourceUnreachable, "MongoDB closed the change stream"));
         }
         let (limit, memory) = match self.is_behind {
+            _ if self.last_time.is_some() => (SMALL_PAGE_BYTES.div_ceil(self.event_bytes), None),
             true => (LARGE_PAGE_BYTES.div_ceil(self.event_bytes), self.large_pages.clone().acquire_owned().await.ok()),
             false => (self.small_page_events(), None),
         };
@@ -123,6 +147,8 @@ impl ChangeCursor {
         let ends_transaction = events == 0 && !self.member.is_router;
         let proven = if ends_transaction { token_time.min(committed_before) } else { SourceTime::default() };
         let whole_through = just_before(token_time).max(proven);
+        let slice_end = self.last_time.filter(|end| whole_through >= *end);
+        let (whole_through, ends_slice) = (slice_end.unwrap_or(whole_through), slice_end.is_some());
         let unproven = whole_through < token_time.min(self.committed);
         self.wait = if events > 0 || unproven && self.wait == IDLE_WAIT { BRIEF_WAIT } else { IDLE_WAIT };
 
@@ -130,7 +156,15 @@ impl ChangeCursor {
         let source_now = if self.member.is_secondary { reply.cluster_time()? } else { committed_before };
         let whole_as_of =
             if whole_through >= source_now { asked_at } else { moment(whole_through, source_now, asked_at) };
-        Ok(Batch { reply: raw, is_empty: events == 0, whole_through, ends_transaction, whole_as_of, memory })
+        Ok(Batch {
+            reply: raw,
+            is_empty: events == 0,
+            whole_through,
+            ends_transaction,
+            ends_slice,
+            whole_as_of,
+            memory,
+        })
     }
 }
 

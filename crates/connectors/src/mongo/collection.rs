@@ -7,13 +7,13 @@ use bytes::Bytes;
 use mongodb::Database;
 use mongodb::options::SelectionCriteria;
 use tailwater_model::{Error, ErrorKind, Result, ScanRange, SourcePosition, SourceTime};
-use tokio::sync::Semaphore;
 
 use super::deployment::{Deployment, PRIMARY};
 use super::errors::classify;
 use super::feed::ChangeFeed;
 use super::reply::Reply;
 use super::scan::IndexScan;
+use crate::sources::FeedLimits;
 use crate::{Feed, LoadPlan, Scan, Source};
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub(crate) struct Collection {
     pub(super) name: String,
     /// A collection is its UUID. A role with only `find` and `changeStream` cannot learn it.
     pub(super) uuid: Option<Bytes>,
-    pub(super) large_pages: Arc<Semaphore>,
+    pub(super) limits: Arc<FeedLimits>,
 }
 
 impl Collection {
@@ -31,20 +31,14 @@ impl Collection {
         deployment: Arc<Deployment>,
         namespace: &str,
         uuid: Option<Bytes>,
-        large_pages: Arc<Semaphore>,
+        limits: Arc<FeedLimits>,
     ) -> Result<Self> {
         let parts = namespace.split_once('.').filter(|(database, name)| !database.is_empty() && !name.is_empty());
         let (database, name) = parts.filter(|_| !namespace.contains('\0')).ok_or_else(|| {
             Error::new(ErrorKind::Invalid, format!("{namespace:?} does not name a database and a collection"))
                 .with_hint("Write COLLECTION = 'database.collection'")
         })?;
-        Ok(Self {
-            database: deployment.client.database(database),
-            deployment,
-            name: name.to_owned(),
-            uuid,
-            large_pages,
-        })
+        Ok(Self { database: deployment.client.database(database), deployment, name: name.to_owned(), uuid, limits })
     }
 
     pub(super) fn namespace(&self) -> String {

@@ -10,12 +10,13 @@ use tokio::task::JoinSet;
 use super::Collection;
 use super::change_cursor::{Batch, ChangeCursor};
 use super::errors::{RELOAD, collection_gone, foreign_shard_key, malformed};
+use super::fetcher::{Fetcher, stopped};
 use super::reply::{Reply, Token, just_before};
 use super::scan::key_of;
 use crate::{Feed, FeedPage, PieceCutter};
 
 /// Small batches that arrive during one commit share the next. Large ones are limited by the node's memory.
-const PREFETCHED_BATCHES: usize = 4;
+const PREFETCHED_BATCHES: usize = 8;
 
 pub(super) struct ChangeFeed {
     collection: Collection,
@@ -62,18 +63,11 @@ impl ChangeFeed {
     pub async fn open(collection: &Collection, from: &SourcePosition) -> Result<Self> {
         // With its description, a large update would not fit into a reply.
         let needed = doc! { "$project": { "operationType": 1, "documentKey": 1, "fullDocument": 1, "txnNumber": 1 } };
-        let mut cursor = ChangeCursor::open(collection, from, vec![needed]).await?;
+        let stages = vec![needed];
+        let cursor = ChangeCursor::open(collection, from, stages.clone()).await?;
         let (fetched, batches) = mpsc::channel(PREFETCHED_BATCHES);
         let mut fetcher = JoinSet::new();
-        fetcher.spawn(async move {
-            loop {
-                let batch = cursor.next_batch().await;
-                let failed = batch.is_err();
-                if fetched.send(batch).await.is_err() || failed {
-                    break;
-                }
-            }
-        });
+        fetcher.spawn(Fetcher { collection: collection.clone(), stages, batches: fetched }.run(cursor));
         Ok(Self {
             collection: collection.clone(),
             batches,
@@ -89,7 +83,18 @@ impl ChangeFeed {
     fn read_batch(&mut self, batch: &Batch) -> Result<()> {
         let reply = Reply::new(&batch.reply);
         for event in reply.documents()? {
-            self.read_event(Event::parse(event?)?)?;
+            let event = Event::parse(event?)?;
+            let token = Token::new(event.token)?;
+            if batch.ends_slice && token.time > batch.whole_through {
+                break;
+            }
+            self.read_event(event, token)?;
+        }
+        if batch.ends_slice {
+            self.open_at = None;
+            let end = SourcePosition { token: None, whole_through: batch.whole_through };
+            self.cutter.end_transaction(|position| *position = end);
+            return Ok(());
         }
         let token = reply.post_batch_token()?;
         if self.open_at.is_some_and(|time| time == token.time && !batch.ends_transaction) {
@@ -103,8 +108,7 @@ impl ChangeFeed {
         Ok(())
     }
 
-    fn read_event(&mut self, event: Event<'_>) -> Result<()> {
-        let token = Token::new(event.token)?;
+    fn read_event(&mut self, event: Event<'_>, token: Token<'_>) -> Result<()> {
         if self.open_at.is_some_and(|time| time != token.time) {
             self.end_transaction(just_before(token.time));
         }
@@ -153,9 +157,9 @@ impl Feed for ChangeFeed {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        let stopped = || Error::new(ErrorKind::Internal, "the feed's fetcher has stopped");
+
         let mut next = Some(self.batches.recv().await.ok_or_else(stopped)?);
-        let (mut whole_as_of, mut memory) = (None, None);
+        let (mut whole_as_of, mut memory, mut waiting) = (None, None, self.batches.len());
         while let Some(batch) = next.take() {
             let read = batch.and_then(|batch| match batch.memory {
                 Some(_) => tokio::task::block_in_place(|| self.read_batch(&batch)).map(|()| batch),
@@ -165,7 +169,8 @@ impl Feed for ChangeFeed {
                 Ok(batch) => (whole_as_of, memory) = (Some(batch.whole_as_of), batch.memory),
                 Err(error) => (whole_as_of, self.failure) = (None, Some(error)),
             }
-            if self.failure.is_none() && memory.is_none() {
+            if self.failure.is_none() && memory.is_none() && waiting > 0 {
+                waiting -= 1;
                 next = self.batches.try_recv().ok();
             }
         }

@@ -11,9 +11,10 @@ use super::Collection;
 use super::reply::Reply;
 use crate::LoadPlan;
 
-const MAX_RANGES: u64 = 4;
+/// Several for each scan that runs at once, so that the last does not run alone for long.
+const MAX_RANGES: u64 = 12;
 const MIN_ROWS_PER_RANGE: u64 = 10_000;
-const SAMPLES_PER_RANGE: u64 = 100;
+const SAMPLES_PER_RANGE: u64 = 50;
 /// Every commit of a load stores its cuts, so long ids make poor ones.
 const MAX_CUT_BYTES: usize = 1024;
 

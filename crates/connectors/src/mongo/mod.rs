@@ -5,6 +5,7 @@ mod collection;
 mod deployment;
 mod errors;
 mod feed;
+mod fetcher;
 mod load_plan;
 mod prerequisites;
 mod reply;

@@ -55,13 +55,7 @@ struct MemoryBudget {
 impl MemoryBudget {
     fn of(bytes: usize) -> Self {
         let part = bytes / 32;
-        Self {
-            raft_log: 2 * part,
-            write_buffers: 3 * part,
-            block_cache: 4 * part,
-            ingest: 8 * part,
-            queries: 12 * part,
-        }
+        Self { raft_log: part, write_buffers: 2 * part, block_cache: 4 * part, ingest: 8 * part, queries: 12 * part }
     }
 }
 

@@ -48,8 +48,8 @@ impl Survey {
         let has_successor = catalog.nodes().any(|other| other.role.coordinates() && other.duty == Duty::Full);
         match node.duty {
             Duty::Full => false,
-            Duty::Follow => !leads && !(has_successor && leads_catalog),
-            Duty::Drain => !hosts && !(has_successor && voters.is_none_or(|voters| voters.contains(&id))),
+            Duty::Follow => !(leads || has_successor && leads_catalog),
+            Duty::Drain => !(hosts || has_successor && voters.is_none_or(|voters| voters.contains(&id))),
         }
     }
 }

@@ -1,0 +1,54 @@
+//! A feed that is far behind reads slices of cluster time through several cursors.
+
+use bson::{Bson, doc};
+use tailwater_cluster_tests::{Bank, CheckingReader, assert_equals_source};
+
+use crate::fixtures::{Pair, insert_padded, namespace};
+
+async fn cursors_opened(pair: &Pair) -> i64 {
+    let status = pair.mongo.admin(doc! {"serverStatus": 1}).await;
+    let commands = status.get_document("metrics").and_then(|metrics| metrics.get_document("commands"));
+    commands.and_then(|commands| commands.get_document("aggregate")?.get_i64("total")).unwrap()
+}
+
+#[tokio::test]
+async fn every_change_applies_once_and_in_order_across_slices_and_a_crash() {
+    let mut pair = Pair::start().await;
+    let items = pair.followed("items", 0).await;
+    pair.sql.alter("items", "PAUSE").await;
+    insert_padded(&items, (0..2000).map(Bson::from), 4000).await;
+    let mut changes = 2000;
+    for round in 0..8 {
+        changes += items.update_many(doc! {}, doc! {"$set": {"round": round}}).await.unwrap().modified_count;
+        changes += items.delete_many(doc! {"_id": {"$mod": [100, round]}}).await.unwrap().deleted_count;
+    }
+
+    pair.restart_with_failpoint("writer.after_commit", 25).await;
+    let before = cursors_opened(&pair).await;
+    pair.sql.alter("items", "RESUME").await;
+    pair.node.died_at("writer.after_commit").await;
+    assert!(cursors_opened(&pair).await > before + 2, "the backlog was not cut into slices");
+    pair.restart().await;
+    pair.assert_in_step("items").await;
+    assert_eq!(pair.sql.ingest::<u64>("items", "changes_applied").await, changes);
+}
+
+#[tokio::test]
+async fn no_slice_ends_inside_a_transaction() {
+    let pair = Pair::start().await;
+    let bank = Bank::open(&pair.mongo, &namespace("accounts"), 50, 100_000).await;
+    pair.follow("accounts").await;
+    pair.sql.alter("accounts", "PAUSE").await;
+    let transfers = bank.start_transfers(1);
+    transfers.wait_for_more(300).await;
+    transfers.stop().await;
+
+    let mut reader = CheckingReader::new(&bank, "accounts");
+    reader.watch(&pair.node);
+    let before = cursors_opened(&pair).await;
+    pair.sql.alter("accounts", "RESUME").await;
+    pair.sql.sync("accounts").await;
+    assert!(cursors_opened(&pair).await > before + 2, "the backlog was not cut into slices");
+    assert!(reader.finish().await.checked > 0);
+    assert_equals_source(&pair.sql, "accounts", &bank.collection).await;
+}

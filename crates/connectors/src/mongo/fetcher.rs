@@ -1,0 +1,163 @@
+//! Fetches a feed's batches ahead of their use, in order.
+//!
+//! One cursor is one thread on the server, and that is the limit on catching up. So a feed that is far behind is cut
+//! into slices of cluster time, which a few cursors read at once. No transaction spans two slices.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bson::Document;
+use tailwater_model::{Error, ErrorKind, Result, SourcePosition, SourceTime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+
+use super::Collection;
+use super::change_cursor::{Batch, ChangeCursor};
+use super::reply::timestamp;
+
+const CURSORS: usize = 3;
+const SLICE_BYTES: u64 = 6 << 20;
+/// A slice that turns out larger than this waits for those before it.
+const BUFFER_BYTES: usize = 10 << 20;
+
+pub(super) struct Fetcher {
+    pub collection: Collection,
+    pub stages: Vec<Document>,
+    pub batches: mpsc::Sender<Result<Batch>>,
+}
+
+type Slice = mpsc::UnboundedReceiver<Result<(Batch, OwnedSemaphorePermit)>>;
+
+impl Fetcher {
+    pub async fn run(self, cursor: ChangeCursor) {
+        let Err(error) = self.fetch(cursor).await;
+        let _ = self.batches.send(Err(error)).await;
+    }
+
+    async fn fetch(&self, mut cursor: ChangeCursor) -> Result<Infallible> {
+        let mut before = SourceTime::default();
+        loop {
+            let batch = cursor.next_batch().await?;
+            let (reached, is_large) = (batch.whole_through, batch.memory.is_some());
+            let bytes = batch.reply.as_bytes().len() as u64;
+            self.hand_on(batch).await?;
+            let pace = Pace::of(std::mem::replace(&mut before, reached), reached, bytes);
+            if is_large
+                && bytes >= SLICE_BYTES / 2
+                && cursor.can_be_sliced_after(pace.end_of_slices(reached, CURSORS as u64))
+                && let Ok(_turn) = self.collection.limits.catch_ups.try_acquire()
+            {
+                before = self.fetch_slices(cursor, reached, pace).await?;
+                cursor = open_after(&self.collection, before, self.stages.clone()).await?;
+            }
+        }
+    }
+
+    /// Reads up to about where the source stood at the start, and returns that time.
+    async fn fetch_slices(&self, mut first: ChangeCursor, from: SourceTime, mut pace: Pace) -> Result<SourceTime> {
+        let (horizon, event_bytes) = (first.committed(), first.event_bytes());
+        let (mut readers, mut slices) = (JoinSet::new(), VecDeque::new());
+        let mut end = pace.end_of_slices(from, 1);
+        first.stop_after(end, event_bytes);
+        slices.push_back((from, start_slice(&mut readers, async { Ok(first) })));
+        loop {
+            while slices.len() < CURSORS && pace.end_of_slices(end, 1) < horizon {
+                let (collection, stages, start) = (self.collection.clone(), self.stages.clone(), end);
+                end = pace.end_of_slices(start, 1);
+                let open = async move {
+                    let mut cursor = open_after(&collection, start, stages).await?;
+                    cursor.stop_after(end, event_bytes);
+                    Ok(cursor)
+                };
+                slices.push_back((start, start_slice(&mut readers, open)));
+            }
+            let Some((start, mut slice)) = slices.pop_front() else { return Ok(end) };
+            let mut bytes = 0;
+            loop {
+                let (batch, _buffered) = slice.recv().await.ok_or_else(stopped)??;
+                let (reached, is_last) = (batch.whole_through, batch.ends_slice);
+                bytes += batch.reply.as_bytes().len() as u64;
+                pace.note(reached);
+                self.hand_on(batch).await?;
+                if is_last {
+                    pace.adjust(start, reached, bytes);
+                    break;
+                }
+            }
+            while readers.try_join_next().is_some() {}
+        }
+    }
+
+    async fn hand_on(&self, batch: Batch) -> Result<()> {
+        self.batches.send(Ok(batch)).await.map_err(|_| stopped())
+    }
+}
+
+pub(super) fn stopped() -> Error {
+    Error::new(ErrorKind::Internal, "a feed's fetcher has stopped")
+}
+
+async fn open_after(collection: &Collection, time: SourceTime, stages: Vec<Document>) -> Result<ChangeCursor> {
+    ChangeCursor::open(collection, &SourcePosition { token: None, whole_through: time }, stages).await
+}
+
+fn start_slice(readers: &mut JoinSet<()>, open: impl Future<Output = Result<ChangeCursor>> + Send + 'static) -> Slice {
+    let (batches, slice) = mpsc::unbounded_channel();
+    readers.spawn(async move {
+        let read = async {
+            let (mut cursor, buffer) = (open.await?, Arc::new(Semaphore::new(BUFFER_BYTES)));
+            loop {
+                let batch = cursor.next_batch().await?;
+                let (bytes, is_last) = (batch.reply.as_bytes().len().min(BUFFER_BYTES), batch.ends_slice);
+                let buffered = buffer.clone().acquire_many_owned(bytes as u32).await.map_err(|_| stopped())?;
+                if batches.send(Ok((batch, buffered))).is_err() || is_last {
+                    return Ok(());
+                }
+            }
+        };
+        if let Err(error) = read.await {
+            let _ = batches.send(Err(error));
+        }
+    });
+    slice
+}
+
+/// How long a slice should be. A cluster time is a second and a count of ticks within it; taking every second to have
+/// as many ticks as the busiest so far makes that one scale. A poor guess costs speed only.
+#[derive(Clone, Copy)]
+struct Pace {
+    ticks_per_second: u64,
+    slice_ticks: u64,
+}
+
+impl Pace {
+    fn of(from: SourceTime, to: SourceTime, bytes: u64) -> Self {
+        let mut pace = Self { ticks_per_second: 1, slice_ticks: 1 };
+        pace.note(from);
+        pace.note(to);
+        pace.adjust(from, to, bytes);
+        pace
+    }
+
+    fn note(&mut self, time: SourceTime) {
+        self.ticks_per_second = self.ticks_per_second.max(u64::from(timestamp(time).increment) + 1);
+    }
+
+    fn ticks(&self, time: SourceTime) -> u64 {
+        let time = timestamp(time);
+        u64::from(time.time) * self.ticks_per_second + u64::from(time.increment).min(self.ticks_per_second - 1)
+    }
+
+    fn adjust(&mut self, from: SourceTime, to: SourceTime, bytes: u64) {
+        let ticks = self.ticks(to).saturating_sub(self.ticks(from)).max(1);
+        self.slice_ticks = (ticks.saturating_mul(SLICE_BYTES) / bytes.max(SLICE_BYTES / 4)).max(1);
+    }
+
+    /// Always later than `start`.
+    fn end_of_slices(&self, start: SourceTime, slices: u64) -> SourceTime {
+        let ticks = self.ticks(start).saturating_add(self.slice_ticks.saturating_mul(slices));
+        let seconds = (ticks / self.ticks_per_second).min(u32::MAX.into());
+        SourceTime((seconds << 32) | (ticks % self.ticks_per_second))
+    }
+}
