@@ -3,23 +3,23 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, LargeBinaryBuilder, PrimitiveArray, PrimitiveBuilder,
-};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, LargeBinaryBuilder, PrimitiveArray, PrimitiveBuilder};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
-use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, DecimalType, Float64Type, Int64Type};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type, Int64Type, TimestampMillisecondType};
 use datafusion::common::Result;
-use tailwater_document::{Decimal, Number, Value, parse_json, write_scalar_text};
+use tailwater_document::{Number, Value, parse_json, tag, write_scalar_text};
 use tailwater_model::{Error, ErrorKind};
 
-use super::cell;
+use super::{JSON, cell};
 use crate::error::carry;
+use crate::numeric::{decimals, unrounded_decimals};
 
-/// The cast of `JSON_VALUE`. A batch of plain numbers does not go through text.
+/// The cast of `JSON_VALUE`. A batch of plain numbers or dates does not go through text.
 pub(super) fn from_json(array: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
     let whole = |value: Value| value.as_number().and_then(Number::to_i64);
     let direct = match wanted {
         DataType::Float64 => numbers::<Float64Type>(array, |value| value.as_f64())?,
+        DataType::Timestamp(..) => numbers::<TimestampMillisecondType>(array, |value| value.as_date_millis())?,
         _ if wanted.is_integer() => numbers::<Int64Type>(array, whole)?,
         _ => None,
     };
@@ -53,17 +53,13 @@ fn numbers<T: ArrowPrimitiveType>(
     Ok(Some(Arc::new(numbers)))
 }
 
-/// Arrow's own cast does not read exponents, which doubles and BSON's decimals print with.
-fn decimals(texts: &ArrayRef, precision: u8, scale: i8, safe: bool) -> Result<ArrayRef> {
-    let parse = |text: &str| {
-        let unscaled = Decimal::parse(text.trim()).and_then(|decimal| decimal.to_scaled(scale));
-        match unscaled.filter(|unscaled| Decimal128Type::is_valid_decimal_precision(*unscaled, precision)) {
-            None if !safe => Err(bad_value(format!("cannot cast '{text:.80}' to NUMERIC({precision}, {scale})"))),
-            unscaled => Ok(unscaled),
-        }
-    };
-    let decimals = texts.as_string::<i32>().iter().map(|text| text.map_or(Ok(None), parse));
-    Ok(Arc::new(decimals.collect::<Result<Decimal128Array>>()?.with_precision_and_scale(precision, scale)?))
+pub(super) fn to_numeric(array: &ArrayRef, safe: bool) -> Result<ArrayRef> {
+    if *array.data_type() != JSON {
+        return unrounded_decimals(array, safe, |_| array.data_type().is_floating());
+    }
+    let doubles: Vec<_> =
+        cell::values(array)?.map(|value| value.is_some_and(|value| value.tag == tag::DOUBLE)).collect();
+    unrounded_decimals(&cell::to_text::<i32>(array, write_scalar_text)?, safe, |row| doubles[row])
 }
 
 /// Reads each value's text as Extended JSON.
@@ -80,8 +76,4 @@ pub(super) fn to_json(array: &ArrayRef) -> Result<ArrayRef> {
 fn not_json(text: &str, cause: &dyn std::error::Error) -> datafusion::common::DataFusionError {
     let error = Error::new(ErrorKind::BadValue, format!("cannot read '{text:.80}': {cause}"));
     carry(error.with_hint(r#"In JSON, and so in _id, a string has double quotes: '"abc"'"#))
-}
-
-fn bad_value(message: String) -> datafusion::common::DataFusionError {
-    carry(Error::new(ErrorKind::BadValue, message).with_hint("TRY_CAST gives NULL for a value that does not fit"))
 }

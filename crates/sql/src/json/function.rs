@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{
     Array, ArrayRef, GenericBinaryBuilder, LargeBinaryBuilder, ListBuilder, OffsetSizeTrait,
 };
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
@@ -18,6 +18,7 @@ use tailwater_document::{
 
 use super::{JSON, KEY, cell, compare};
 use crate::error::refuse;
+use crate::numeric::DEFAULT_SCALE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Function {
@@ -30,12 +31,14 @@ pub(crate) enum Function {
     /// What `->>` gives: a scalar's text, or else the JSON.
     Unquoted,
     Text,
-    /// A string's text, and NULL for any other value.
+    /// The text of a string, ObjectId or UUID, and NULL for any other value.
     String,
     /// From JSON text, or from a number, boolean or time.
     Parse,
     /// `(json, NULL of the wanted type, whether a failure is NULL)`.
     Cast,
+    /// `(JSON, text or double, whether a failure is NULL)`: the cast to `NUMERIC` with no scale.
+    Numeric,
     /// Bytes that are equal and ordered as the values are.
     SortKey,
     /// The same value in a cell that sorts by its bytes. JSON null becomes NULL, so `min` and `max` pass over it.
@@ -54,7 +57,7 @@ pub(crate) enum Function {
     Labelled,
 }
 
-const NAMES: [(Function, &str); 16] = [
+const NAMES: [(Function, &str); 17] = [
     (Function::Value, "json_value"),
     (Function::Elements, "json_array_elements"),
     (Function::Get, "json_get"),
@@ -63,6 +66,7 @@ const NAMES: [(Function, &str); 16] = [
     (Function::String, "json_string"),
     (Function::Parse, "json_parse"),
     (Function::Cast, "json_cast"),
+    (Function::Numeric, "to_numeric"),
     (Function::SortKey, "json_sort_key"),
     (Function::Sortable, "json_sortable"),
     (Function::Id, "json_id"),
@@ -113,11 +117,14 @@ impl Function {
             }),
             (Self::Text, []) => cell::to_text::<i32>(first, |value, text| write_json(value, text).map(|()| true)),
             (Self::String, []) => cell::to_text::<i32>(first, |value, text| {
-                Ok(value.as_str_bytes().is_some() && write_scalar_text(value, text)?)
+                Ok(value.compare_text("").is_some() && write_scalar_text(value, text)?)
             }),
             (Self::Parse, []) => super::cast::to_json(first),
             (Self::Cast, [wanted, ColumnarValue::Scalar(ScalarValue::Boolean(Some(safe)))]) => {
                 super::cast::from_json(first, &wanted.data_type(), *safe)
+            }
+            (Self::Numeric, [ColumnarValue::Scalar(ScalarValue::Boolean(Some(safe)))]) => {
+                super::cast::to_numeric(first, *safe)
             }
             (Self::SortKey, []) => to_bytes::<i32>(first, |value, key| write_key(value, key).map(|()| true)),
             (Self::Sortable, []) => to_bytes::<i64>(first, |value, bytes| {
@@ -154,6 +161,7 @@ impl ScalarUDFImpl for Function {
             (Self::Elements, _) => DataType::new_list(JSON, true),
             (Self::Get | Self::Parse | Self::Sortable, _) => JSON,
             (Self::Cast, _) => arguments.get(1).cloned().unwrap_or(DataType::Null),
+            (Self::Numeric, _) => DataType::Decimal128(DECIMAL128_MAX_PRECISION, DEFAULT_SCALE),
             (Self::Labelled, _) => arguments.first().cloned().unwrap_or(DataType::Null),
             (Self::SortKey, _) => DataType::Binary,
             (Self::Id, _) => KEY,

@@ -9,12 +9,15 @@ mod compare;
 mod function;
 mod lower;
 mod syntax;
+mod untyped;
 
 use datafusion::arrow::datatypes::DataType;
 
 pub(crate) use self::function::Function;
 pub(crate) use self::lower::lower;
-pub(crate) use self::syntax::{CAST_MARK, Syntax};
+pub(crate) use self::syntax::{ANY_MARK, CAST_MARK, NO_SCALE_MARK, Syntax};
+pub(crate) use self::untyped::is_untyped;
+pub use self::untyped::untyped;
 
 /// The type of a JSON value. See [`cell`].
 pub(crate) const JSON: DataType = DataType::LargeBinary;

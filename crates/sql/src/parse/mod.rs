@@ -3,6 +3,7 @@
 mod control;
 mod ddl;
 mod names;
+mod numbers;
 mod paths;
 mod shape;
 mod split;

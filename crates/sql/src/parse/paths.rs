@@ -9,13 +9,13 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, Distinct, Expr, FunctionArg, FunctionArgExpr, Ident, LimitClause,
     ObjectName, ObjectNamePart, OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr, Statement, Subscript,
-    TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value, VisitMut, VisitorMut,
+    TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use tailwater_model::DEFAULT_SCHEMA;
 
-use super::{folded, names};
+use super::{folded, names, numbers};
 use crate::information_schema::CATALOG_NAME;
-use crate::json::CAST_MARK;
+use crate::json::{ANY_MARK, CAST_MARK, NO_SCALE_MARK};
 use crate::session::POSTGRES_VERSION;
 
 pub(super) fn rewrite(tree: &mut Statement) {
@@ -95,6 +95,13 @@ impl VisitorMut for Rewriter {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Expr::Function(call) = expr {
+            numbers::let_cast_round(call);
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         *expr = match std::mem::replace(expr, Expr::value(Value::Null)) {
             Expr::CompoundIdentifier(parts) => self.path(parts, Vec::new()),
@@ -102,16 +109,25 @@ impl VisitorMut for Rewriter {
                 Expr::Identifier(first) => self.path(vec![first], access_chain),
                 root => access(root, access_chain),
             },
+            Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } if !matches!(*right, Expr::Subquery(_)) => {
+                Expr::BinaryOp { left, op: BinaryOperator::Custom(ANY_MARK.to_owned()), right }
+            }
             // `IS DISTINCT FROM`, as the tokens spell it.
             Expr::BinaryOp { left, op: BinaryOperator::PGNotILikeMatch, right } => Expr::UnaryOp {
                 op: UnaryOperator::Not,
                 expr: Box::new(Expr::BinaryOp { left, op: BinaryOperator::Spaceship, right }),
             },
-            cast if matches!(&cast, Expr::Cast { expr, .. } if !matches!(**expr, Expr::Value(_))) => Expr::BinaryOp {
-                left: Box::new(cast),
-                op: BinaryOperator::Custom(CAST_MARK.to_owned()),
-                right: Box::new(text("")),
-            },
+            Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. })
+                if let Some(exact) = numbers::long_number_type(&digits) =>
+            {
+                cast(text(digits), exact)
+            }
+            cast if matches!(&cast, Expr::Cast { data_type, .. } if numbers::has_no_scale(data_type)) => {
+                marked(cast, NO_SCALE_MARK)
+            }
+            cast if matches!(&cast, Expr::Cast { expr, .. } if !matches!(**expr, Expr::Value(_))) => {
+                marked(cast, CAST_MARK)
+            }
             Expr::Function(mut function) => {
                 let is_pg_catalog =
                     |part: &ObjectNamePart| part.as_ident().is_some_and(|id| folded(id) == "pg_catalog");
@@ -164,6 +180,10 @@ fn access(root: Expr, steps: impl IntoIterator<Item = AccessExpr>) -> Expr {
     };
     let access_chain: Vec<_> = steps.into_iter().map(subscript).collect();
     if access_chain.is_empty() { root } else { Expr::CompoundFieldAccess { root: Box::new(root), access_chain } }
+}
+
+fn marked(cast: Expr, mark: &str) -> Expr {
+    Expr::BinaryOp { left: Box::new(cast), op: BinaryOperator::Custom(mark.to_owned()), right: Box::new(text("")) }
 }
 
 fn text(value: impl Into<String>) -> Expr {

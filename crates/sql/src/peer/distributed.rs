@@ -41,7 +41,7 @@ const CONNECTION_BUFFER_BYTES: usize = 4 << 20;
 
 /// Makes the builder's plans run in stages, each on the node that has its rows.
 pub(crate) fn distribute(builder: SessionStateBuilder, node: &Arc<Node>) -> Result<SessionStateBuilder> {
-    Ok(builder
+    builder
         .with_distributed_planner()
         .with_distributed_user_codec(Cluster(Arc::clone(node)))
         .with_distributed_channel_resolver(Cluster(Arc::clone(node)))
@@ -49,7 +49,7 @@ pub(crate) fn distribute(builder: SessionStateBuilder, node: &Arc<Node>) -> Resu
         .with_distributed_desired_task_count_handler(task_count)
         .with_distributed_route_tasks_handler(route)
         .with_distributed_max_tasks_per_stage(MAX_TASKS_PER_STAGE)?
-        .with_distributed_worker_connection_buffer_budget_bytes(CONNECTION_BUFFER_BYTES)?)
+        .with_distributed_worker_connection_buffer_budget_bytes(CONNECTION_BUFFER_BYTES)
 }
 
 /// The service that runs other nodes' stages here.

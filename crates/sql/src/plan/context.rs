@@ -18,6 +18,7 @@ use super::{evaluate, no_such_table};
 use crate::error::{carry, unsupported};
 use crate::information_schema::{self, ViewProvider};
 use crate::json::{Function, Syntax};
+use crate::numeric::Checked;
 use crate::peer::Node;
 use crate::scan::{CdcTable, Fields, Pins};
 
@@ -87,8 +88,9 @@ impl ContextProvider for Context<'_> {
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let function = self.state.scalar_functions().get(name)?;
-        (!WITHHELD.contains(&function.name()) && Function::of(function).is_none_or(Function::is_public))
-            .then(|| Arc::clone(function))
+        let is_internal = function.inner().downcast_ref::<Checked>().is_some()
+            || Function::of(function).is_some_and(|ours| !ours.is_public());
+        (!is_internal && !WITHHELD.contains(&function.name())).then(|| Arc::clone(function))
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -12,13 +12,14 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::ExecutionPlan;
@@ -33,7 +34,7 @@ use crate::error::from_datafusion;
 use crate::peer::{self, Node};
 use crate::scan::{CdcTable, Pins, narrow_scans};
 use crate::statement::Query;
-use crate::{EngineOptions, json};
+use crate::{EngineOptions, json, numeric};
 
 pub(crate) const TIME_ZONE: &str = "+00:00";
 /// Operators size their batches in rows, and a row may be a whole document.
@@ -99,7 +100,11 @@ impl Planner {
             plan = plan.with_param_values(parameters)?;
         }
         let state = &self.local.state;
-        state.analyzer().execute_and_check(json::lower(plan)?, state.config_options(), |_, _| {})
+        numeric::check_plan(state.analyzer().execute_and_check(
+            json::lower(plan)?,
+            state.config_options(),
+            |_, _| {},
+        )?)
     }
 }
 
@@ -159,14 +164,37 @@ fn typed_operand<'e>(expr: &'e Expr, schema: &DFSchema) -> Option<(&'e Expr, Dat
         Expr::ScalarFunction(call) if call.name() == "array_has" => {
             Some((call.args.first()?, DataType::new_list(call.args.get(1)?.get_type(schema).ok()?, true)))
         }
-        _ => None,
+        _ => match json::Function::Undecided.arguments_in(expr)? {
+            [_, operator, list] if *operator == lit(json::ANY_MARK) => {
+                Some((list, DataType::new_list(DataType::Utf8, true)))
+            }
+            _ => None,
+        },
     }
+}
+
+/// Rewrites one node's expressions, and keeps the names of its columns.
+pub(crate) fn rewrite_expressions(
+    plan: LogicalPlan,
+    rewrite: impl Fn(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&plan);
+    let named = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
+    };
+    plan.map_expressions(|expr| match expr {
+        // Each of its members is a column.
+        Expr::GroupingSet(_) => expr.map_children(named),
+        _ => named(expr),
+    })
 }
 
 /// The value of an expression that reads no rows.
 pub(crate) fn evaluate(expr: Expr) -> Result<ScalarValue> {
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().build());
-    match simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)? {
+    let schema = DFSchema::empty();
+    match simplifier.simplify(numeric::check_expression(simplifier.coerce(expr, &schema)?, &schema)?.data)? {
         Expr::Literal(value, _) => Ok(value),
         other => plan_err!("{other} is not a constant"),
     }

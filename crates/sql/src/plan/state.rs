@@ -14,6 +14,7 @@ use super::{BATCH_ROWS, TIME_ZONE};
 use crate::EngineOptions;
 use crate::error::from_datafusion;
 use crate::json::{Function, Syntax};
+use crate::numeric::{Checked, Operands, widened};
 
 /// About what one spill file takes while it is merged. With no bound on how many are merged at once, the first
 /// stream to merge takes the memory that the others need.
@@ -55,12 +56,12 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
 
     Ok(move || {
-        let syntax: Arc<dyn ExprPlanner> = Arc::new(Syntax);
+        let ours: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(Syntax), Arc::new(Operands)];
         let builder = SessionStateBuilder::new()
             .with_config(config.clone())
             .with_runtime_env(Arc::clone(&runtime))
             .with_default_features()
-            .with_expr_planners([vec![syntax], SessionStateDefaults::default_expr_planners()].concat());
+            .with_expr_planners([ours, SessionStateDefaults::default_expr_planners()].concat());
         configure(builder)
     })
 }
@@ -68,6 +69,9 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
 /// Adds our functions, which a plan from another node may call too.
 pub(crate) fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let functions = builder.scalar_functions().get_or_insert_default();
-    *functions = functions.drain(..).map(bounded).chain(Function::definitions()).collect();
+    *functions =
+        functions.drain(..).map(bounded).chain(Function::definitions()).chain(Checked::definitions()).collect();
+    let summaries = builder.aggregate_functions().get_or_insert_default();
+    *summaries = summaries.drain(..).map(widened).collect();
     builder
 }

@@ -20,6 +20,7 @@ use tokio::time::Instant;
 pub use self::output::is_json;
 pub(crate) use self::rows::{Rows, fail_on, pump};
 use crate::error::from_datafusion;
+use crate::json::is_untyped;
 use crate::peer::{self, PinnedTable};
 use crate::plan::{Resolved, parameter_types};
 use crate::statement::Query;
@@ -51,7 +52,10 @@ impl Request {
                 format!("the query uses ${}, but {} parameters were given", query.parameter_count, parameters.len());
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        let unmarked = |value: ScalarValue| value.cast_to(&output::plain_type(&value.data_type()));
+        let unmarked = |value: ScalarValue| match value.data_type() {
+            kept if is_untyped(&kept) => Ok(value),
+            found => value.cast_to(&output::plain_type(&found)),
+        };
         let parameters = parameters.into_iter().map(unmarked).collect::<Result<_, _>>().map_err(from_datafusion)?;
         Ok(Self { query, parameters, max_staleness })
     }

@@ -4,8 +4,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use tailwater_model::ErrorKind;
-use tailwater_sql::ScalarValue;
 use tailwater_sql::arrow::datatypes::DataType;
+use tailwater_sql::{ScalarValue, untyped};
 
 use crate::fixture::{ANN, Fixture};
 
@@ -41,6 +41,7 @@ async fn json_compares_by_value_inside_a_family() {
         ("doc.amount > doc._id", "1; 2; 3; 4"),
         ("doc.status > 'paid'", "4"),
         ("doc.status LIKE 'pa%'", "1; 2; 4"),
+        ("doc.customerId LIKE '65a1%'", "1"),
         ("doc.status ILIKE 'OPEN'", "3"),
         ("CASE doc.status WHEN 'open' THEN TRUE END", "3"),
         ("doc.rush = FALSE", "2"),
@@ -73,6 +74,9 @@ async fn id_is_matched_by_value() {
         ("_id > 4", "5; 10"),
         ("_id > '4'", "5"),
         ("_id LIKE '1%'", "1; 10"),
+        ("_id > '' AND _id LIKE '%0'", "10"),
+        (r#"doc::TEXT LIKE '%Oslo%' OR doc.status::TEXT LIKE '"op%"'"#, "1; 3"),
+        (r#"btrim(doc.status::TEXT, '"') = 'open' OR upper(doc.rush::TEXT) = 'TRUE'"#, "1; 3"),
         ("_id IN (SELECT * FROM (VALUES ('1'), ('2.0')))", "1; 2"),
     ])
     .await;
@@ -101,6 +105,17 @@ async fn a_comparison_that_would_silently_miss_is_refused_with_the_right_spellin
                     by_key,
                 ),
                 ("SELECT 1 FROM orders WHERE doc.status::TEXT = 'paid'", "JSON_VALUE"),
+                ("SELECT 1 FROM orders WHERE doc.status::TEXT <> ''", "JSON_VALUE"),
+                ("SELECT 1 FROM orders WHERE doc.status::TEXT LIKE 'pa%'", "JSON_VALUE"),
+                ("SELECT 1 FROM orders WHERE doc.status::TEXT ILIKE '%id'", "JSON_VALUE"),
+                ("SELECT 1 FROM orders WHERE lower(trim(doc.status::TEXT)) IN ('paid')", "JSON_VALUE"),
+                ("SELECT 1 FROM orders WHERE doc.at::TEXT BETWEEN '2024-01-01' AND '2025-01-01'", "JSON_VALUE"),
+                ("SELECT CASE doc.status::TEXT WHEN 'paid' THEN 1 END FROM orders", "JSON_VALUE"),
+                ("SELECT * FROM customers WHERE _id LIKE 'ab%'", "doc._id"),
+                ("SELECT * FROM customers WHERE _id::TEXT = 'abc'", "doc._id"),
+                ("SELECT * FROM customers WHERE upper(_id) = 'ABC'", "doc._id"),
+                ("SELECT * FROM customers WHERE _id BETWEEN 'a' AND 'b'", "doc._id"),
+                (&format!("SELECT * FROM customers WHERE _id >= '{ANN}'"), "doc._id"),
             ],
         )
         .await;
@@ -127,6 +142,40 @@ async fn parameters_compare_as_their_values_do() {
     }
     let missed = client.try_lines("SELECT * FROM orders WHERE _id = $1", vec!["abc".into()]).await;
     assert!(missed.unwrap_err().to_string().contains(r#"'"abc"'"#));
+}
+
+#[tokio::test]
+async fn a_parameter_with_no_type_takes_the_family_of_what_it_meets() {
+    let list = |items: [&str; 2]| {
+        ScalarValue::List(ScalarValue::new_list_nullable(&items.map(ScalarValue::from), &DataType::Utf8))
+    };
+    let shop = Fixture::shop(2).await;
+    for (test, parameter, expected) in [
+        ("doc.amount > $1", "50".into(), "2"),
+        ("$1 = doc.amount", "19.99".into(), "3"),
+        ("doc.amount BETWEEN $1 AND 1000", "1e2".into(), "2"),
+        ("doc.amount <> $1", "9".into(), "2 3 5"),
+        ("doc.amount IS DISTINCT FROM $1", "9".into(), "2 3 5 10"),
+        ("doc.amount NOT IN ($1, 100.5)", "9".into(), "3 5"),
+        ("doc.amount = ANY ($1)", list(["9", "12"]), "1 4 5"),
+        ("doc.amount = ANY ($1::TEXT[])", list(["9", "12"]), "5"),
+        ("doc.rush = $1", "true".into(), "1"),
+        ("doc.status = $1", "open".into(), "3"),
+        ("doc.customerId = $1", "7".into(), "2 3 4"),
+        ("doc.customerId = $1::TEXT", "7".into(), "3"),
+        ("doc.customerId IN ($1::INT)", "7".into(), "2 4"),
+        ("_id = $1", "2".into(), "2"),
+        ("_id = ANY ($1)", list(["1", "3"]), "1 3"),
+        ("doc->>'amount' = $1 AND $1 || 'x' = '12x'", "12".into(), "5"),
+    ] {
+        for node in 0..2 {
+            let sql = format!("SELECT _id FROM orders WHERE {test} ORDER BY doc._id");
+            let found = shop.client(node).try_lines(&sql, vec![untyped(parameter.clone())]).await;
+            assert_eq!(found.map(|ids| ids.join(" ")).as_deref(), Ok(expected), "{test}");
+        }
+    }
+    let as_text = shop.client(0).try_lines("SELECT _id FROM orders WHERE doc.customerId = $1", vec!["7".into()]).await;
+    assert_eq!(as_text.unwrap(), ["3"]);
 }
 
 /// Whole and half numbers in every BSON type, among strings, against the same numbers as plain doubles.

@@ -134,6 +134,7 @@ async fn json_value_and_casts_give_scalars() {
             (r#"SELECT '1e21'::JSON::NUMERIC(30, 0), '{"$numberDecimal":"15E-1"}'::JSON::NUMERIC(3, 2)"#, "1000000000000000000000|1.50"),
             ("SELECT doc.at::TIMESTAMPTZ, doc.at::DATE, doc.rush::BOOLEAN FROM orders WHERE _id = '1'", "2024-01-02T03:04:05Z|2024-01-02|true"),
             (r#"SELECT '{"$date":"9999-12-31T00:00:00Z"}'::JSON::TIMESTAMP"#, "9999-12-31T00:00:00"),
+            (r#"SELECT extract(year FROM '{"$date":{"$numberLong":"253402300800000"}}'::JSON::TIMESTAMPTZ)"#, "10000"),
             ("SELECT doc::TEXT, length(doc::TEXT), _id::INT + 1, upper(_id) || '!' FROM orders WHERE _id = '10'", r#"{"_id":10}|10|11|10!"#),
         ])
         .await;
@@ -159,6 +160,9 @@ async fn grouping_and_sorting_go_by_value() {
             ("SELECT doc.amount::INT, count(*) FROM orders GROUP BY doc.amount HAVING count(*) > 1", "9|2"),
             ("SELECT doc.status, count(*) FROM orders GROUP BY 1 HAVING doc.status = 'paid'", r#""paid"|2"#),
             ("SELECT doc.ship.City FROM orders GROUP BY doc.ship, doc.ship ORDER BY 1", r#""Oslo"; NULL"#),
+            ("SELECT doc.rush::BOOLEAN, count(*) FROM orders GROUP BY ROLLUP (doc.rush::BOOLEAN) ORDER BY 2, 1", "false|1; true|1; NULL|4; NULL|6"),
+            ("SELECT doc.amount = ANY (ARRAY[9]), count(*) FROM orders GROUP BY 1 ORDER BY 1", "false|3; true|2; NULL|1"),
+            ("SELECT 1 = ANY (ARRAY[1, 2]), lower(_id) = ANY (ARRAY['1']) FROM orders WHERE _id = 1", "true|true"),
             ("SELECT doc._id FROM orders o ORDER BY o._id LIMIT 2", "1; 10"),
             ("SELECT _id FROM orders ORDER BY doc.amount, _id", "1; 4; 3; 2; 5; 10"),
             ("SELECT count(DISTINCT doc.amount), count(doc.amount), count(DISTINCT doc.customerId) FROM orders", "4|5|3"),

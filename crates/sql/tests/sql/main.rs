@@ -6,7 +6,7 @@ mod fixture;
 mod json;
 mod limits;
 mod memory;
-
+mod numbers;
 mod scans;
 mod sessions;
 mod statements;

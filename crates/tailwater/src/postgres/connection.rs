@@ -158,13 +158,15 @@ impl Connection {
                 .with_hint("Send them one at a time"));
         }
         let mut declared = type_oids.iter().map(|oid| types::declared(*oid)).collect::<Result<Vec<_>>>()?;
+        let typed_by_client = declared.iter().map(Option::is_some).collect();
         if declared.is_empty() || declared.contains(&None) {
             for index in array_parameters(sql) {
                 declared.resize(declared.len().max(index + 1), None);
                 declared[index].get_or_insert(Type::TEXT_ARRAY);
             }
         }
-        let mut prepared = Prepared { parsed: statements.pop(), parameter_types: Vec::new(), columns: None };
+        let mut prepared =
+            Prepared { parsed: statements.pop(), parameter_types: Vec::new(), typed_by_client, columns: None };
         let mut inferred = Vec::new();
         if let Some(statement) = &prepared.parsed {
             let hints: Vec<_> = declared.iter().map(|known| known.as_ref().and_then(types::arrow_type)).collect();
@@ -184,7 +186,7 @@ impl Connection {
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
         let statement = self.statements.get(&bind.statement)?.clone();
-        let values = parameters::decode_all(&statement.parameter_types, &bind)?;
+        let values = parameters::decode_all(&statement, &bind)?;
         if let Some(columns) = &statement.columns {
             bind.result_formats.check(columns.len())?;
         }

@@ -4,6 +4,7 @@ use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use bytes::{Buf, BufMut, BytesMut};
 use datafusion::common::ScalarValue;
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_sql::exact_decimal;
 
 use super::frontend::Fields;
 
@@ -57,18 +58,7 @@ pub fn parse(text: &str) -> Result<ScalarValue> {
     if SPECIALS.iter().any(|(_, special)| special.eq_ignore_ascii_case(text)) {
         return Ok(ScalarValue::Float64(text.parse().ok()));
     }
-    let decimal = || {
-        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let unscaled: i128 = [whole, fraction].concat().parse().ok().filter(|_| !fraction.starts_with(['+', '-']))?;
-        let scale = fraction.len() as i32 - i32::from(exponent.parse::<i8>().ok()?);
-        let value = unscaled.checked_mul(10_i128.checked_pow(scale.min(0).unsigned_abs())?)?;
-        let (digits, scale) =
-            (value.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1, u8::try_from(scale.max(0)).ok()?);
-        let precision = digits.max(scale);
-        (precision <= DECIMAL128_MAX_PRECISION).then_some(ScalarValue::Decimal128(Some(value), precision, scale as i8))
-    };
-    decimal().ok_or_else(|| {
+    exact_decimal(text).ok_or_else(|| {
         Error::new(ErrorKind::BadValue, format!("it is not a number of at most {DECIMAL128_MAX_PRECISION} digits"))
     })
 }

@@ -8,17 +8,20 @@ use pgwire::api::Type;
 use pgwire::types::FromSqlText;
 use pgwire::types::format::FormatOptions;
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_sql::untyped;
 
 use super::columns::strict_cast;
 use super::frontend::{Bind, Fields, utf8};
 use super::numeric;
+use super::prepared::Prepared;
 use super::temporal::{EPOCH_DAYS, EPOCH_MICROS, clock_in_words, out_of_range};
 use super::types::{arrow_type, item_type};
 
 /// An array's items take far more room as values than they did in the message.
 const MAX_ARRAY_ITEMS: usize = 1_000_000;
 
-pub fn decode_all(types: &[Type], bind: &Bind) -> Result<Vec<ScalarValue>> {
+pub fn decode_all(statement: &Prepared, bind: &Bind) -> Result<Vec<ScalarValue>> {
+    let types = &statement.parameter_types;
     let (wanted, given) = (types.len(), bind.parameters.len());
     if wanted != given {
         let message = format!("the statement has {wanted} parameters, and {given} were given");
@@ -27,6 +30,7 @@ pub fn decode_all(types: &[Type], bind: &Bind) -> Result<Vec<ScalarValue>> {
     bind.parameter_formats.check(given)?;
     let values = types.iter().zip(&bind.parameters).enumerate().map(|(index, (postgres_type, bytes))| {
         decode(postgres_type, bytes.clone(), bind.parameter_formats.is_binary(index))
+            .map(|value| if statement.typed_by_client.get(index) == Some(&true) { value } else { untyped(value) })
             .map_err(|cause| cause.context(format_args!("cannot read ${} as {postgres_type}", index + 1)))
     });
     values.collect()

@@ -22,6 +22,8 @@ pub struct Prepared {
     /// `None` for an empty query.
     pub parsed: Option<Statement>,
     pub parameter_types: Vec<Type>,
+    /// For each of the first parameters, whether the client gave its type.
+    pub typed_by_client: Vec<bool>,
     /// `None` if it returns no rows.
     pub columns: Option<Vec<ResultColumn>>,
 }

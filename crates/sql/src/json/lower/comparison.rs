@@ -9,9 +9,11 @@ use datafusion::logical_expr::expr::InSubquery;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, Operator, binary_expr, cast, lit};
 use tailwater_document::canonical_id_text;
 
+use super::quoted::check_bound;
 use super::{Scope, unquotes};
 use crate::error::refuse;
 use crate::json::compare::is_comparable;
+use crate::json::untyped::other_reading;
 use crate::json::{Function, JSON, KEY, SCALAR_HINT, holds_json};
 use crate::plan::evaluate;
 
@@ -33,15 +35,25 @@ impl Scope<'_> {
                 Ok(binary_expr(left, operator, right))
             }
             [JSON, JSON | KEY] => Ok(by_value(left, operator, self.json(right)?)),
-            [JSON, other] if is_comparable(other) => Ok(by_value(left, operator, right)),
+            [JSON, other] if is_comparable(other) => Ok(match other_reading(&right) {
+                Some(also) if operator == Operator::NotEq => {
+                    by_value(left.clone(), operator, also).and(by_value(left, operator, right))
+                }
+                Some(also) => by_value(left.clone(), operator, also).or(by_value(left, operator, right)),
+                None => by_value(left, operator, right),
+            }),
             [KEY, KEY] => Ok(binary_expr(left, operator, right)),
             [KEY, other] if is_equality && can_be_id(other) => Ok(binary_expr(left, operator, self.id_text(right)?)),
             // `_id` is text, and is ordered as ORDER BY orders it, so that it can be paged through.
-            [KEY, other] if other.is_string() => Ok(binary_expr(left, operator, right)),
+            [KEY, other] if other.is_string() => check_bound(&right).map(|()| binary_expr(left, operator, right)),
             [KEY, other] if is_comparable(other) => Ok(by_value(self.json(left)?, operator, right)),
             [JSON | KEY, _] => refuse(format!("JSON cannot be compared with {}", types[1]), SCALAR_HINT),
             [list, _] if holds_json(list) => refuse("a list of JSON cannot be compared", "Expand it with UNNEST"),
-            _ => Ok(binary_expr(left, operator, right)),
+            // Such as `upper(_id)`, which was of `_id`'s type until it was lowered.
+            _ => {
+                let plain = binary_expr(left, operator, right);
+                self.check_quotes(&plain).map(|()| plain)
+            }
         }
     }
 
@@ -62,8 +74,11 @@ impl Scope<'_> {
         }
     }
 
-    pub(super) fn in_list(&self, operand: Expr, list: Vec<Expr>, negated: bool) -> Result<Expr> {
+    pub(super) fn in_list(&self, operand: Expr, mut list: Vec<Expr>, negated: bool) -> Result<Expr> {
         let operand_type = self.type_of(&operand)?;
+        if operand_type == JSON {
+            list.extend(list.iter().filter_map(other_reading).collect::<Vec<_>>());
+        }
         let (mut ids, mut constants, mut tests) = (Vec::new(), Vec::<Vec<ScalarValue>>::new(), Vec::new());
         for item in list {
             let item_type = self.type_of(&item)?;
@@ -133,24 +148,6 @@ pub(super) fn matching_keys(scopes: [&Scope; 2], [left, right]: [Expr; 2]) -> Re
 /// Whether [`Scope::id_text`] takes this type.
 fn can_be_id(data_type: &DataType) -> bool {
     *data_type != KEY && (data_type.is_string() || data_type.is_integer())
-}
-
-/// Refuses `doc.status::TEXT = 'paid'`, whose left side has a string's quotes.
-pub(super) fn check_json_text<'e>(operand: &Expr, others: impl IntoIterator<Item = &'e Expr>) -> Result<()> {
-    let is_not_json = |other: &Expr| {
-        other
-            .as_literal()
-            .and_then(ScalarValue::try_as_str)
-            .flatten()
-            .is_some_and(|text| canonical_id_text(text).is_none())
-    };
-    if Function::Text.arguments_in(operand).is_some() && others.into_iter().any(is_not_json) {
-        return refuse(
-            "JSON that is cast to TEXT keeps a string's quotes, so it cannot be compared with this text",
-            "Leave the cast out, or write JSON_VALUE(…)",
-        );
-    }
-    Ok(())
 }
 
 fn by_value(json: Expr, operator: Operator, other: Expr) -> Expr {

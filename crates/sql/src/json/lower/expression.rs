@@ -5,14 +5,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::expr::{InSubquery, ScalarFunction, SetQuantifier};
 use datafusion::logical_expr::{
-    BinaryExpr, Case, Cast, Expr, Operator, TryCast, WindowFrame, WindowFrameBound, WindowFrameUnits, cast, lit,
+    Case, Cast, Expr, Operator, TryCast, WindowFrame, WindowFrameBound, WindowFrameUnits, cast, lit,
 };
 
 use super::Scope;
-use super::comparison::check_json_text;
 use crate::error::refuse;
 use crate::json::syntax::comparison_named;
-use crate::json::{Function, JSON, KEY, SCALAR_HINT, holds_json};
+use crate::json::{ANY_MARK, Function, JSON, KEY, SCALAR_HINT, holds_json};
 
 /// Aggregates and window functions that pass their first argument through, or only look at whether it is NULL.
 const CARRYING: [&str; 7] = ["array_agg", "count", "first_value", "lag", "last_value", "lead", "nth_value"];
@@ -21,21 +20,11 @@ const ON_LISTS: [&str; 5] = ["array_element", "array_length", "array_slice", "ca
 
 impl Scope<'_> {
     pub(super) fn expression(&self, expr: Expr) -> Result<Expr> {
-        match &expr {
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) if comparison_named(&op.to_string()).is_some() => {
-                check_json_text(left, [&**right]).and(check_json_text(right, [&**left]))?;
-            }
-            Expr::InList(list) => check_json_text(&list.expr, &list.list)?,
-            _ => {}
-        }
+        self.check_quotes(&expr)?;
         match expr {
             Expr::Alias(_) | Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::Unnest(_) => Ok(expr),
             // Asking the type of a long chain at each link is slow, and DataFusion refuses JSON here by itself.
             Expr::BinaryExpr(ref binary) if matches!(binary.op, Operator::And | Operator::Or) => Ok(expr),
-            Expr::GroupingSet(ref set) if self.any_json(set.distinct_expr())? => {
-                refuse("ROLLUP, CUBE and GROUPING SETS do not take JSON", SCALAR_HINT)
-            }
-            Expr::GroupingSet(_) => Ok(expr),
             Expr::Cast(Cast { expr: operand, field }) if self.casts_json(&operand, field.data_type())? => {
                 self.cast(*operand, field.data_type(), false)
             }
@@ -160,12 +149,22 @@ impl Scope<'_> {
     fn call(&self, mut call: ScalarFunction) -> Result<Expr> {
         match (Function::of(&call.func), call.args.as_mut_slice()) {
             (Some(Function::Undecided), [left, Expr::Literal(ScalarValue::Utf8(Some(name)), _), right]) => {
+                if name == ANY_MARK {
+                    return self.in_array(std::mem::take(left), std::mem::take(right));
+                }
                 let Some(operator) = comparison_named(name) else { return internal_err!("no comparison is {name}") };
                 return self.comparison(std::mem::take(left), operator, std::mem::take(right));
             }
             (Some(Function::Labelled), [cast, _]) => return Ok(std::mem::take(cast)),
             (Some(Function::Get), [root, step]) => return self.get(std::mem::take(root), std::mem::take(step)),
             (Some(Function::Value | Function::Elements), [operand]) => *operand = self.json(std::mem::take(operand))?,
+            // The JSON says which values are doubles, and its text would not.
+            (Some(Function::Numeric), [operand, _]) => {
+                if let Some([json]) = Function::Value.arguments_in(operand).or(Function::Unquoted.arguments_in(operand))
+                {
+                    *operand = json.clone();
+                }
+            }
             (Some(_), _) => {}
             (None, [list, item]) if call.func.name() == "array_has" && self.any_marked([&*item])? => {
                 return self.in_array(std::mem::take(item), std::mem::take(list));

@@ -8,6 +8,8 @@ use datafusion::functions_aggregate::min_max::min;
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan, Projection, ident};
 
 use super::{Scope, has_json};
+use crate::error::refuse;
+use crate::json::SCALAR_HINT;
 
 impl Scope<'_> {
     pub(super) fn aggregate(&self, aggregate: Aggregate) -> Result<LogicalPlan> {
@@ -16,6 +18,11 @@ impl Scope<'_> {
         let mut seen = HashSet::new();
         group_expr.retain(|group| seen.insert(group.clone()));
         let plain = Aggregate::try_new(input, group_expr, aggr_expr)?;
+        if let [Expr::GroupingSet(set), ..] = &plain.group_expr[..]
+            && self.any_json(set.distinct_expr())?
+        {
+            return refuse("ROLLUP, CUBE and GROUPING SETS do not take JSON", SCALAR_HINT);
+        }
         if matches!(plain.group_expr[..], [Expr::GroupingSet(_), ..]) || !self.any_json(&plain.group_expr)? {
             return Ok(LogicalPlan::Aggregate(plain));
         }

@@ -8,13 +8,13 @@ mod correlation;
 mod expression;
 mod grouping;
 mod lateral;
+mod quoted;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, TableReference};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, cast,
@@ -24,6 +24,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{Function, JSON, KEY, SCALAR_HINT, holds_json};
 use crate::error::refuse;
+use crate::plan::rewrite_expressions;
 
 pub(crate) fn lower(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_down_with_subqueries(lateral::unnest_in_place)?.data;
@@ -61,12 +62,8 @@ impl Scope<'_> {
     }
 
     fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let names = NamePreserver::new(&plan);
-        let plan = plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let lowered = expr.transform_up(|expr| self.expression(expr).map(Transformed::yes))?;
-            Ok(lowered.update_data(|expr| name.restore(expr)))
-        })?;
+        let plan =
+            rewrite_expressions(plan, |expr| expr.transform_up(|expr| self.expression(expr).map(Transformed::yes)))?;
         match plan.data {
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input),

@@ -1,0 +1,171 @@
+//! Replaces the operators and casts that can be silently wrong with functions. Unlike DataFusion's own flag for
+//! overflow, a function holds in constant folding and on other nodes too.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Datum};
+use datafusion::arrow::compute::kernels::numeric::{add, div, mul, sub};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef};
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, DataFusionError, Result, ScalarValue, internal_err};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+use super::{convert, durations, out_of_range};
+use crate::plan::rewrite_expressions;
+
+/// The plan's types must be settled, so that every cast is written out. They stay as they are.
+pub(crate) fn check_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let checked = plan.transform_up_with_subqueries(|plan| {
+        let schema = merge_schema(&plan.inputs());
+        rewrite_expressions(plan, |expr| check_expression(expr, &schema))
+    });
+    Ok(checked?.data)
+}
+
+pub(crate) fn check_expression(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_exact =
+        |operand: &Expr| operand.get_type(schema).is_ok_and(|found| found.is_integer() || found.is_decimal());
+    let differs = |operand: &Expr, wanted: &FieldRef| {
+        operand.get_type(schema).is_ok_and(|found| convert::differs_from_arrow(&found, wanted.data_type()))
+    };
+    expr.transform_down(|expr| {
+        Ok(Transformed::yes(match expr {
+            Expr::BinaryExpr(BinaryExpr { left, op, right })
+                if Checked::Arithmetic(op).definition().is_some() && is_exact(&right) && is_exact(&left) =>
+            {
+                Checked::Arithmetic(op).call([*left, *right])?
+            }
+            Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
+                let zero = lit(ScalarValue::new_zero(&operand.get_type(schema)?)?);
+                Checked::Arithmetic(Operator::Minus).call([zero, *operand])?
+            }
+            Expr::Cast(Cast { expr, field }) if differs(&expr, &field) => cast(*expr, field.data_type(), false)?,
+            Expr::TryCast(TryCast { expr, field }) if differs(&expr, &field) => cast(*expr, field.data_type(), true)?,
+            Expr::ScalarFunction(ref call) if let Some(part) = durations::extract(call, schema) => part,
+            other => return Ok(Transformed::no(other)),
+        }))
+    })
+}
+
+fn cast(operand: Expr, wanted: &DataType, safe: bool) -> Result<Expr> {
+    let operand = match operand {
+        // To Postgres 2.5 is a decimal, whose half goes away from zero.
+        Expr::Literal(ScalarValue::Float64(Some(number)), _) if wanted.is_integer() => lit(number.round()),
+        other => other,
+    };
+    Checked::Cast { safe }.call([operand, lit(ScalarValue::try_from(wanted)?)])
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Checked {
+    /// On two integers of one type, or on two decimals.
+    Arithmetic(Operator),
+    /// `(value, NULL of the wanted type)`. If it is safe, a failure is NULL.
+    Cast { safe: bool },
+}
+
+const NAMES: [(Checked, &str); 6] = [
+    (Checked::Arithmetic(Operator::Plus), "checked_add"),
+    (Checked::Arithmetic(Operator::Minus), "checked_subtract"),
+    (Checked::Arithmetic(Operator::Multiply), "checked_multiply"),
+    (Checked::Arithmetic(Operator::Divide), "checked_divide"),
+    (Checked::Cast { safe: false }, "number_cast"),
+    (Checked::Cast { safe: true }, "number_try_cast"),
+];
+
+static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| Signature::any(2, Volatility::Immutable));
+static DEFINITIONS: LazyLock<[Arc<ScalarUDF>; NAMES.len()]> =
+    LazyLock::new(|| NAMES.map(|(function, _)| Arc::new(ScalarUDF::new_from_impl(function))));
+
+impl Checked {
+    pub fn definitions() -> impl Iterator<Item = Arc<ScalarUDF>> {
+        DEFINITIONS.iter().cloned()
+    }
+
+    fn definition(self) -> Option<&'static Arc<ScalarUDF>> {
+        NAMES.iter().position(|(function, _)| *function == self).map(|position| &DEFINITIONS[position])
+    }
+
+    fn call(self, arguments: [Expr; 2]) -> Result<Expr> {
+        let Some(definition) = self.definition() else { return internal_err!("{self:?} is no function") };
+        Ok(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(definition), arguments.into())))
+    }
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        NAMES.iter().find(|(function, _)| function == self).map_or("", |(_, name)| name)
+    }
+
+    fn signature(&self) -> &Signature {
+        &SIGNATURE
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        match (self, arguments) {
+            (Self::Arithmetic(_), [left, right]) if left.is_integer() && left == right => Ok(left.clone()),
+            (Self::Arithmetic(operator), [left, right]) => {
+                BinaryTypeCoercer::new(left, operator, right).get_result_type()
+            }
+            (Self::Cast { .. }, [_, wanted]) => Ok(wanted.clone()),
+            _ => internal_err!("{} takes two arguments", self.name()),
+        }
+    }
+
+    /// The plan's schemas were made for what this replaces, and say whether it can be NULL.
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let data_type = self.return_type(&types)?;
+        let nullable = match self {
+            Self::Arithmetic(_) => call.arg_fields.iter().any(|field| field.is_nullable()),
+            Self::Cast { safe } => *safe || call.arg_fields[0].is_nullable(),
+        };
+        Ok(Arc::new(Field::new(self.name(), data_type, nullable)))
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let wanted = call.return_type();
+        match (*self, &call.args[..]) {
+            (Self::Arithmetic(operator), [left, right]) => apply(left, right, |left, right| {
+                calculate(left, operator, right)
+            })
+            .map_err(|cause| match cause.find_root() {
+                DataFusionError::ArrowError(arrow, _) if matches!(**arrow, ArrowError::ArithmeticOverflow(_)) => {
+                    out_of_range(wanted)
+                }
+                _ => cause,
+            }),
+            (Self::Cast { safe }, [ColumnarValue::Array(values), _]) => {
+                convert::cast(values, wanted, safe).map(ColumnarValue::Array)
+            }
+            (Self::Cast { safe }, [ColumnarValue::Scalar(value), _]) => {
+                ScalarValue::try_from_array(&convert::cast(&value.to_array()?, wanted, safe)?, 0)
+                    .map(ColumnarValue::Scalar)
+            }
+            _ => internal_err!("{} takes two arguments", self.name()),
+        }
+    }
+}
+
+fn calculate(left: &dyn Datum, operator: Operator, right: &dyn Datum) -> Result<ArrayRef, ArrowError> {
+    let results = match operator {
+        Operator::Plus => add(left, right),
+        Operator::Minus => sub(left, right),
+        Operator::Multiply => mul(left, right),
+        _ => div(left, right),
+    }?;
+    // Arrow lets a 39th digit through, and then prints only 38.
+    if let Some(decimals) = results.as_primitive_opt::<Decimal128Type>() {
+        let fits = decimals.validate_decimal_precision(decimals.precision());
+        fits.map_err(|cause| ArrowError::ArithmeticOverflow(cause.to_string()))?;
+    }
+    Ok(results)
+}
