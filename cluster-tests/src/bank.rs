@@ -28,6 +28,8 @@ const TRANSFER_INTERVAL: Duration = Duration::from_millis(20);
 pub struct Bank {
     pub collection: Collection<Document>,
     pub accounts: i64,
+    /// A transaction over every account would otherwise lose nearly every write conflict with the transfers.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Transfers that go on in the background until they are stopped or dropped.
@@ -48,7 +50,7 @@ impl Bank {
             bson::rawdoc! {"_id": id, "balance": OPENING_BALANCE, "moves": 0_i64, "padding": padding}
         });
         collection.clone_with_type::<bson::RawDocumentBuf>().insert_many(documents).await.expect("the accounts");
-        Self { collection, accounts }
+        Self { collection, accounts, turn: Arc::default() }
     }
 
     pub fn total(&self) -> i64 {
@@ -63,6 +65,7 @@ impl Bank {
 
     /// One transaction that changes every account and keeps the total.
     pub async fn touch_every_account(&self) {
+        let _turn = self.turn.lock().await;
         eventually("a transaction over all accounts", async || {
             let mut session = self.collection.client().start_session().await?;
             session.start_transaction().await?;
@@ -80,6 +83,7 @@ impl Bank {
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !stopping.load(Ordering::SeqCst) {
             pace.tick().await;
+            let _turn = self.turn.lock().await;
             // An election or a write conflict aborts the whole transfer, which leaves the bank right.
             if self.transfer(&mut random).await.is_ok() {
                 committed.fetch_add(1, Ordering::SeqCst);

@@ -1,7 +1,9 @@
 //! A feed that is far behind reads slices of cluster time through several cursors.
 
-use bson::{Bson, doc};
-use tailwater_cluster_tests::{Bank, CheckingReader, assert_equals_source};
+use anyhow::ensure;
+use bson::{Bson, Document, doc};
+use mongodb::Collection;
+use tailwater_cluster_tests::{Bank, CheckingReader, assert_equals_source, eventually};
 
 use crate::fixtures::{Pair, insert_padded, namespace};
 
@@ -11,19 +13,35 @@ async fn cursors_opened(pair: &Pair) -> i64 {
     commands.and_then(|commands| commands.get_document("aggregate")?.get_i64("total")).unwrap()
 }
 
+/// Writes every document, and lets two seconds of cluster time pass: slicing begins only after that much.
+async fn begin_backlog(pair: &Pair, collection: &Collection<Document>) {
+    collection.update_many(doc! {}, doc! {"$set": {"touched": true}}).await.unwrap();
+    let second = async || {
+        let note = pair.mongo.admin(doc! {"appendOplogNote": 1, "data": {"tick": 1}}).await;
+        note.get_timestamp("operationTime").unwrap().time
+    };
+    let first = second().await;
+    eventually("two seconds to pass", async || {
+        ensure!(second().await >= first + 2, "they have not");
+        Ok(())
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn every_change_applies_once_and_in_order_across_slices_and_a_crash() {
     let mut pair = Pair::start().await;
     let items = pair.followed("items", 0).await;
     pair.sql.alter("items", "PAUSE").await;
     insert_padded(&items, (0..2000).map(Bson::from), 4000).await;
-    let mut changes = 2000;
+    begin_backlog(&pair, &items).await;
+    let mut changes = 4000;
     for round in 0..8 {
         changes += items.update_many(doc! {}, doc! {"$set": {"round": round}}).await.unwrap().modified_count;
         changes += items.delete_many(doc! {"_id": {"$mod": [100, round]}}).await.unwrap().deleted_count;
     }
 
-    pair.restart_with_failpoint("writer.after_commit", 25).await;
+    pair.restart_with_failpoint("writer.after_commit", 50).await;
     let before = cursors_opened(&pair).await;
     pair.sql.alter("items", "RESUME").await;
     pair.node.died_at("writer.after_commit").await;
@@ -36,9 +54,10 @@ async fn every_change_applies_once_and_in_order_across_slices_and_a_crash() {
 #[tokio::test]
 async fn no_slice_ends_inside_a_transaction() {
     let pair = Pair::start().await;
-    let bank = Bank::open(&pair.mongo, &namespace("accounts"), 50, 100_000).await;
+    let bank = Bank::open(&pair.mongo, &namespace("accounts"), 100, 100_000).await;
     pair.follow("accounts").await;
     pair.sql.alter("accounts", "PAUSE").await;
+    begin_backlog(&pair, &bank.collection).await;
     let transfers = bank.start_transfers(1);
     transfers.wait_for_more(300).await;
     transfers.stop().await;

@@ -36,26 +36,30 @@ impl Fetcher {
     }
 
     async fn fetch(&self, mut cursor: ChangeCursor) -> Result<Infallible> {
-        let mut before = SourceTime::default();
+        let (mut before, mut pace, mut first_second) = (SourceTime::default(), Pace::default(), None);
         loop {
             let batch = cursor.next_batch().await?;
             let (reached, is_large) = (batch.whole_through, batch.memory.is_some());
             let bytes = batch.reply.as_bytes().len() as u64;
             self.hand_on(batch).await?;
-            let pace = Pace::of(std::mem::replace(&mut before, reached), reached, bytes);
+            pace.note(reached);
+            pace.adjust(std::mem::replace(&mut before, reached), reached, bytes);
+            // How many ticks a second has is known only once a whole one has been read.
+            let second = timestamp(reached).time;
             if is_large
                 && bytes >= SLICE_BYTES / 2
+                && second >= *first_second.get_or_insert(second) + 2
                 && cursor.can_be_sliced_after(pace.end_of_slices(reached, CURSORS as u64))
                 && let Ok(_turn) = self.collection.limits.catch_ups.try_acquire()
             {
-                before = self.fetch_slices(cursor, reached, pace).await?;
+                before = self.fetch_slices(cursor, reached, &mut pace).await?;
                 cursor = open_after(&self.collection, before, self.stages.clone()).await?;
             }
         }
     }
 
     /// Reads up to about where the source stood at the start, and returns that time.
-    async fn fetch_slices(&self, mut first: ChangeCursor, from: SourceTime, mut pace: Pace) -> Result<SourceTime> {
+    async fn fetch_slices(&self, mut first: ChangeCursor, from: SourceTime, pace: &mut Pace) -> Result<SourceTime> {
         let (horizon, event_bytes) = (first.committed(), first.event_bytes());
         let (mut readers, mut slices) = (JoinSet::new(), VecDeque::new());
         let mut end = pace.end_of_slices(from, 1);
@@ -125,21 +129,18 @@ fn start_slice(readers: &mut JoinSet<()>, open: impl Future<Output = Result<Chan
 
 /// How long a slice should be. A cluster time is a second and a count of ticks within it; taking every second to have
 /// as many ticks as the busiest so far makes that one scale. A poor guess costs speed only.
-#[derive(Clone, Copy)]
 struct Pace {
     ticks_per_second: u64,
     slice_ticks: u64,
 }
 
-impl Pace {
-    fn of(from: SourceTime, to: SourceTime, bytes: u64) -> Self {
-        let mut pace = Self { ticks_per_second: 1, slice_ticks: 1 };
-        pace.note(from);
-        pace.note(to);
-        pace.adjust(from, to, bytes);
-        pace
+impl Default for Pace {
+    fn default() -> Self {
+        Self { ticks_per_second: 1, slice_ticks: 1 }
     }
+}
 
+impl Pace {
     fn note(&mut self, time: SourceTime) {
         self.ticks_per_second = self.ticks_per_second.max(u64::from(timestamp(time).increment) + 1);
     }
