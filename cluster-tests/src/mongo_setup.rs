@@ -142,6 +142,16 @@ impl MongoSetup {
         })
         .await;
 
+        // A member that is still copying the first refuses reads.
+        for server in &servers[1..] {
+            eventually("a member to become a secondary", async || {
+                let hello = server.client.database("admin").run_command(doc! {"hello": 1}).await?;
+                anyhow::ensure!(hello.get_bool("secondary")?, "it is in its initial sync");
+                Ok(())
+            })
+            .await;
+        }
+
         let mut root = None;
         if self.authentication {
             let create = doc! {"createUser": "root", "pwd": "root", "roles": ["root"]};
