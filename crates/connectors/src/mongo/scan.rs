@@ -74,10 +74,13 @@ impl IndexScan {
         let greatest = self.greatest.as_deref().filter(|_| is_last).map(Reply::new);
         for document in reply.documents()?.chain(greatest.map(Reply::documents).transpose()?.into_iter().flatten()) {
             let document = document?;
-            let is_first = last_id.replace(key_of(document, &mut key)?).is_none() && opens_cursor;
+            let id = key_of(document, &mut key)?;
+            let is_first = last_id.replace(id).is_none() && opens_cursor;
+            // On a clustered collection the cursor has `MaxKey` too.
+            let may_repeat = is_first || id.tag == tag::MAX_KEY;
             if key != previous {
                 rows.push(Row { key: &key, value: Some(document.bytes) });
-            } else if !is_first {
+            } else if !may_repeat {
                 return Err(foreign_shard_key(&self.namespace).context("an _id occurs twice"));
             }
             std::mem::swap(&mut key, &mut previous);
