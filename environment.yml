@@ -6,6 +6,8 @@ dependencies:
   - mongodb=8.3.7
   - rocksdb=11.8.1=*default*
   - libclang
+  - make
+  - openssl
   - libpq
   - postgresql
   - python=3.12

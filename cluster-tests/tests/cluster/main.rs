@@ -1,6 +1,9 @@
 //! Behaviour and drills, on real processes against real servers.
 
+mod applications;
 mod catch_up;
+mod clients;
+mod cosmos;
 mod crashes;
 mod data_directory;
 mod drills;
@@ -11,9 +14,15 @@ mod front;
 mod guide;
 mod held_scan;
 mod identity;
+mod kafka;
 mod keys;
 mod lifecycle;
 mod load;
+mod mirrors;
+mod mongo_events;
+mod observe;
+mod plain;
+mod postgres_source;
 mod prerequisites;
 mod samples;
 mod transactions;

@@ -3,10 +3,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use imbl::{OrdMap, OrdSet, Vector};
 use serde::{Deserialize, Serialize};
 use tailwater_model::{
-    Location, LocationId, NodeId, RequestId, Result, ShardId, Stream, StreamId, Table, TableId, TableName,
+    Location, LocationId, Mirror, MirrorId, NodeId, RequestId, Result, ShardId, Stream, StreamId, Table, TableId,
+    TableName,
 };
 
+use crate::applications::Applications;
 use crate::named::Named;
+use crate::plain::Plain;
+use crate::streams::Discards;
 use crate::{ClusterSpec, Command, NodeRecord, Reply, Request, ShardPlacement};
 
 /// How many statements a retry can lag behind and still be recognised.
@@ -23,6 +27,10 @@ pub struct Catalog {
     pub(crate) locations: Named<LocationId, String, Location>,
     pub(crate) streams: Named<StreamId, String, Stream>,
     pub(crate) tables: Named<TableId, TableName, Table>,
+    pub(crate) mirrors: Named<MirrorId, String, Mirror>,
+    pub(crate) discards: Discards,
+    pub(crate) plain: Plain,
+    pub(crate) applications: Applications,
     pub(crate) tables_with_intents: OrdSet<TableId>,
     last_number: u64,
     replies: OrdMap<RequestId, Reply>,
@@ -38,7 +46,7 @@ impl Catalog {
         let mut next = self.clone();
         next.version += 1;
         let reply = next.run(request.command)?;
-        if let Some(id) = request.id.filter(|_| !matches!(reply, Reply::Blocked { .. })) {
+        if let Some(id) = request.id.filter(|_| !matches!(reply, Reply::Blocked(_))) {
             next.remember(id, reply.clone());
         }
         Ok((next, reply))
@@ -52,24 +60,20 @@ impl Catalog {
             Command::RemoveNode(node) => self.remove_node(node),
             Command::Move(planned) => self.move_shard(planned),
             Command::Settle { shard, version } => self.settle(shard, version),
-            Command::CreateLocation { name, if_not_exists, source, url, user, password, created } => {
-                let id = LocationId(self.next_number());
-                self.create_location(Location { id, name, source, url, user, password, created }, if_not_exists)?;
-            }
-            Command::SealPassword { location, sealed } => self.seal_password(location, sealed),
-            Command::CreateStream { name, if_not_exists, location, object, identity, position } => {
-                let id = StreamId(self.next_number());
-                let stream = Stream { id, name, location, object, identity, position, held_by: None };
-                self.create_stream(stream, if_not_exists)?;
-            }
-            Command::CreateTable { name, if_not_exists, columns, on_history_lost, down } => {
-                let id = TableId(self.next_number());
-                let table = Table { id, name, columns, on_history_lost, shards: vec![], stream: None, intent: None };
-                self.create_table(table, if_not_exists, &down)?;
+            Command::CreateLocation { location, if_not_exists } => self.create_location(location, if_not_exists)?,
+            Command::AlterLocation { before, after } => self.alter_location(&before, *after)?,
+            Command::SealPassword { location, plain, sealed } => self.seal_password(location, &plain, sealed),
+            Command::Stream(command) => return self.run_stream_command(command),
+            Command::CreateTable { name, if_not_exists, shape, on_history_lost, down } => {
+                let table = Table::new(TableId(self.next_number()), name, shape.kind, shape.columns, shape.key);
+                self.create_table(Table { on_history_lost, ..table }, if_not_exists, &down)?;
             }
             Command::AlterTable { name, action } => return self.alter_table(&name, action),
+            Command::Mirror(command) => return self.run_mirror_command(command),
+            Command::Plain(command) => return self.run_plain_command(command),
+            Command::Application(command) => return self.run_application_command(command),
             Command::Drop { object, if_exists } => return self.drop_object(object, if_exists),
-            Command::FinishIntent { table, number, position } => self.finish_intent(table, number, position),
+            Command::FinishIntents(decided) => decided.into_iter().for_each(|decided| self.finish_intent(decided)),
         }
         Ok(Reply::Done)
     }
@@ -145,6 +149,7 @@ impl Catalog {
         self.streams.get(&id)
     }
 
+    /// CDC tables and plain ones.
     pub fn tables(&self) -> impl Iterator<Item = &Table> {
         self.tables.values()
     }

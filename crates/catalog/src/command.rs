@@ -3,11 +3,15 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tailwater_model::{
-    Column, Intent, LocationId, NodeId, ObjectName, OnHistoryLost, RequestId, ShardId, SourceKind, SourcePosition,
-    StoredSecret, TableAction, TableId, TableName, UnixMillis,
+    Location, LocationId, MirrorId, NodeId, ObjectName, OnHistoryLost, RequestId, Secret, ShardId, SourcePosition,
+    TableAction, TableId, TableName, TableShape,
 };
 
+use crate::applications::ApplicationCommand;
+use crate::mirrors::MirrorCommand;
 use crate::placement::Move;
+use crate::plain::PlainCommand;
+use crate::streams::StreamCommand;
 use crate::{ClusterSpec, Duty, NodeRecord};
 
 /// One entry of the catalog's log.
@@ -38,32 +42,26 @@ pub enum Command {
         shard: ShardId,
         version: u64,
     },
+    /// The catalog gives the location its id.
     CreateLocation {
-        name: String,
+        location: Location,
         if_not_exists: bool,
-        source: SourceKind,
-        url: String,
-        user: Option<String>,
-        password: Option<StoredSecret>,
-        created: UnixMillis,
+    },
+    AlterLocation {
+        before: Box<Location>,
+        after: Box<Location>,
     },
     /// Replaces a password that was stored before the cluster had a secret key.
     SealPassword {
         location: LocationId,
+        plain: Secret,
         sealed: Bytes,
     },
-    CreateStream {
-        name: String,
-        if_not_exists: bool,
-        location: LocationId,
-        object: String,
-        identity: Option<Bytes>,
-        position: SourcePosition,
-    },
+    Stream(StreamCommand),
     CreateTable {
         name: TableName,
         if_not_exists: bool,
-        columns: Vec<Column>,
+        shape: TableShape,
         on_history_lost: OnHistoryLost,
         /// The nodes that did not answer just now. A new shard avoids them.
         down: BTreeSet<NodeId>,
@@ -72,31 +70,37 @@ pub enum Command {
         name: TableName,
         action: TableAction,
     },
+    Mirror(MirrorCommand),
+    Plain(PlainCommand),
+    Application(ApplicationCommand),
     Drop {
         object: ObjectName,
         if_exists: bool,
     },
-    /// The table's shard has applied the intent, and its feed stood at `position`.
-    FinishIntent {
-        table: TableId,
-        number: u64,
-        position: Option<SourcePosition>,
-    },
+    FinishIntents(Vec<Decided>),
+}
+
+/// The table's shard has applied the intent with this number, and its feed stood at `position`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decided {
+    pub table: TableId,
+    pub number: u64,
+    pub position: Option<SourcePosition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reply {
     Done,
-    /// The statement is accepted, and done once this intent is finished.
-    Intended {
-        table: TableId,
-        shard: ShardId,
-        intent: Intent,
-    },
-    /// Nothing was done: finish this earlier intent, then ask again.
-    Blocked {
-        table: TableId,
-        shard: ShardId,
-        intent: Intent,
-    },
+    /// The id of what was made.
+    Created(u64),
+    /// The statement is accepted, and done once these intents are finished.
+    Intended(IntentsOf),
+    /// Nothing was done: finish these earlier intents, then ask again.
+    Blocked(IntentsOf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum IntentsOf {
+    Table(TableId),
+    Mirror(MirrorId),
 }

@@ -39,6 +39,11 @@ impl<Id: Ord + Clone, Name: Ord + Clone, T: Clone> Named<Id, Name, T> {
         self.by_id.values()
     }
 
+    /// In order of name, from `first` on.
+    pub fn named_from(&self, first: Name) -> impl Iterator<Item = &T> {
+        self.ids.range(first..).filter_map(|(_, id)| self.by_id.get(id))
+    }
+
     pub fn insert(&mut self, id: Id, name: Name, object: T) {
         self.ids.insert(name, id.clone());
         self.by_id.insert(id, object);

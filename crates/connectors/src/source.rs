@@ -1,10 +1,12 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tailwater_model::{Result, RowBatch, ScanRange, SourcePosition, SourceTime};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Piece;
 
-/// One stream's collection. Nothing here retries: after an error, the caller starts again from what it committed.
+/// One stream's collection or table. Nothing here retries: after an error, the caller starts again from what it committed.
 #[async_trait]
 pub trait Source: Send + Sync {
     /// A time no earlier than any write that the source has acknowledged.
@@ -16,6 +18,18 @@ pub trait Source: Send + Sync {
     async fn scan(&self, range: ScanRange, feed: &SourcePosition) -> Result<Box<dyn Scan>>;
 
     async fn feed(&self, from: &SourcePosition) -> Result<Box<dyn Feed>>;
+
+    /// The feed for a copy that is loading, whose rows may be missing or newer than the feed until `settles_at`.
+    /// That is `None` while ranges are still to be scanned.
+    async fn feed_during_load(&self, from: &SourcePosition, _settles_at: Option<SourceTime>) -> Result<Box<dyn Feed>> {
+        self.feed(from).await
+    }
+
+    /// A feed beside the table's own, of which only the keys count. It starts at `from`, or at a later position that
+    /// the table has committed.
+    async fn peek(&self, from: &SourcePosition) -> Result<Box<dyn Feed>> {
+        self.feed(from).await
+    }
 }
 
 pub struct LoadPlan {
@@ -42,10 +56,21 @@ pub struct ScanPage {
 pub trait Feed: Send {
     /// Returns soon even if nothing has changed. The page after it is already being fetched.
     async fn next_page(&mut self) -> Result<FeedPage>;
+
+    /// Says that all before `position` is durable on a quorum.
+    fn confirm(&mut self, _position: &SourcePosition) {}
+
+    /// In a feed of several objects, the index of the one that the last error is about, if it is about one only.
+    fn failed_member(&self) -> Option<usize> {
+        None
+    }
 }
 
+#[derive(Default)]
 pub struct FeedPage {
     pub pieces: Vec<Piece>,
-    /// A large page's share of the node's memory, to be held as long as the pieces are.
-    pub memory: Option<OwnedSemaphorePermit>,
+    /// If rows were read from the source in place of its log, a time no earlier than any of them.
+    pub read_at: SourceTime,
+    /// The page's shares of the node's memory, to be held as long as the pieces are.
+    pub memory: Vec<Arc<OwnedSemaphorePermit>>,
 }

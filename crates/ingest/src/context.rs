@@ -1,10 +1,11 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use tailwater_catalog::Catalog;
-use tailwater_connectors::{Connection, Source, Sources};
-use tailwater_model::{Error, ErrorKind, Location, Result, StreamId};
-use tailwater_store::ChunkBuilder;
-use tokio::sync::{Semaphore, watch};
+use tailwater_connectors::{Connection, Connector, Source, SourceRequest, Sources, Tuning};
+use tailwater_model::{Error, ErrorKind, Location, Result, StreamId, TableId};
+use tailwater_store::{ChunkBuilder, Command};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 /// A scan's reply, its rows and the SST file made of them.
 const SCAN_MEMORY_BYTES: usize = 48 << 20;
@@ -29,8 +30,10 @@ pub struct Context {
     pub(crate) load_slots: Semaphore,
     pub(crate) scan_slots: Semaphore,
     /// Bytes that have been given to a writer and are not applied yet.
-    pub(crate) proposed_bytes: Arc<Semaphore>,
-    pub(crate) max_proposed_bytes: usize,
+    proposed_bytes: Arc<Semaphore>,
+    max_proposed_bytes: usize,
+    /// Is told how long each entry took from proposal to application.
+    pub commit_observer: OnceLock<Box<dyn Fn(Duration) + Send + Sync>>,
 }
 
 impl Context {
@@ -43,20 +46,37 @@ impl Context {
             scan_slots: Semaphore::new(scans),
             proposed_bytes: Arc::new(Semaphore::new(max_proposed_bytes)),
             max_proposed_bytes,
+            commit_observer: OnceLock::new(),
             options,
         })
     }
 
-    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+    pub fn catalog(&self) -> Arc<Catalog> {
         self.options.catalog.borrow().clone()
     }
 
-    pub(crate) async fn source(&self, stream: Option<StreamId>) -> Result<Arc<dyn Source>> {
+    pub(crate) fn table_name(&self, table: TableId) -> String {
+        self.catalog().table_by_id(table).map_or_else(|| table.to_string(), |table| table.name.to_string())
+    }
+
+    pub(crate) async fn room_for(&self, command: &Command) -> OwnedSemaphorePermit {
+        let bytes = command.size_bytes().min(self.max_proposed_bytes) as u32;
+        self.proposed_bytes.clone().acquire_many_owned(bytes).await.expect("the semaphore is never closed")
+    }
+
+    pub async fn connector(&self, location: &Location) -> Result<Arc<dyn Connector>> {
+        self.sources.connector(location.id, &(self.options.open_location)(location)?).await
+    }
+
+    pub(crate) async fn source(&self, table: TableId, stream: Option<StreamId>) -> Result<Arc<dyn Source>> {
         let catalog = self.catalog();
-        let stream = stream.and_then(|stream| catalog.stream_by_id(stream));
-        let (stream, location) = stream
-            .and_then(|stream| Some((stream, catalog.location_by_id(stream.location)?)))
+        let found = || {
+            let stream = catalog.stream_by_id(stream?)?;
+            Some((catalog.table_by_id(table)?, stream, catalog.location_by_id(stream.location)?))
+        };
+        let (table, stream, location) = found()
             .ok_or_else(|| Error::new(ErrorKind::Unavailable, "this node's catalog does not have the stream yet"))?;
-        self.sources.open(&(self.options.open_location)(location)?, stream).await
+        let (origin, columns, key) = (stream.origin.clone(), table.columns.clone(), table.key.clone());
+        self.connector(location).await?.source(SourceRequest { origin, columns, key, tuning: Tuning::default() })
     }
 }

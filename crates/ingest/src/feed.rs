@@ -16,12 +16,19 @@ impl Run {
     pub async fn follow(&mut self) -> Result<()> {
         let state = self.state();
         let between_rounds = state.load.as_ref().is_some_and(|load| !load.is_scanned());
-        let mut feed = self.source.feed(&self.committer.position().source).await?;
         let mut catch_up_to = state.load.as_ref().map(|load| load.catch_up_to);
+        let from = &self.committer.position().source;
+        let mut feed = match catch_up_to {
+            Some(time) => self.source.feed_during_load(from, (!between_rounds).then_some(time)).await?,
+            None => self.source.feed(from).await?,
+        };
         let (mut committed_at, mut staged_rows) = (Instant::now(), 0);
         loop {
             let page = feed.next_page().await?;
-            let mut reached = None;
+            let (mut reached, settles_at) = (None, page.read_at);
+            if !between_rounds {
+                catch_up_to = catch_up_to.map(|time| time.max(settles_at));
+            }
             for piece in page.pieces {
                 let (rows, to, whole_as_of) = match piece {
                     Piece::Part(rows) => {
@@ -41,11 +48,13 @@ impl Run {
                 let staged = self.committer.take_staged();
                 if staged.is_some() || !rows.is_empty() || caught_up || idle_commit_due {
                     let row_count = (std::mem::take(&mut staged_rows) + rows.len()) as u64;
-                    self.committer.send(Write::Changes(Changes { staged, rows, row_count, to, whole_as_of })).await?;
+                    let changes = Changes { staged, rows, row_count, to, whole_as_of, settles_at };
+                    self.committer.send(Write::Changes(changes)).await?;
                     committed_at = Instant::now();
                 }
             }
             self.committer.confirm().await?;
+            feed.confirm(&self.committer.position().source);
             drop(page.memory);
 
             let serving = !between_rounds && catch_up_to.is_none();

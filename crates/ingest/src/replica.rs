@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use ractor::Actor;
 use tailwater_consensus::Group;
-use tailwater_model::{Error, ErrorKind, Intent, Result, SourcePosition, TableId, TableStatus, UnixMillis, codec};
+use tailwater_model::{Error, ErrorKind, Intent, Position, Result, SourcePosition, TableId, TableStatus, codec};
 use tailwater_store::{Command, Operation, Outcome, Shard, TableState};
 use tokio::sync::watch;
 
@@ -36,11 +37,28 @@ impl Replica {
         self.stopped.send_replace(true);
     }
 
-    /// Decides an intent, and returns where the table's feed then stands, if it has one.
-    pub async fn control(&self, table: TableId, intent: Intent) -> Result<Option<SourcePosition>> {
-        let command = Command { table, at: UnixMillis::now(), operation: Operation::Control(intent) };
-        let position = self.propose(&[command]).await?.await?.pop().transpose()?;
-        Ok(position.map(|position| position.source).filter(|source| *source != SourcePosition::default()))
+    /// Decides intents in one entry, and returns where each table's feed then stands, if it has one.
+    pub async fn control(&self, intents: Vec<(TableId, Intent)>) -> Result<Vec<Option<SourcePosition>>> {
+        let commands = intents.into_iter().map(|(table, intent)| Command::new(table, Operation::Control(intent)));
+        let outcomes = self.propose(&commands.collect::<Vec<_>>()).await?.await?;
+        let source = |position: Position| Some(position.source).filter(|source| *source != SourcePosition::default());
+        outcomes.into_iter().map(|outcome| outcome.map(source)).collect()
+    }
+
+    /// Appends a command after those submitted before, once the node has room. The inner future waits until it is
+    /// applied, and the room is given back then, whether or not that is awaited.
+    pub async fn submit(&self, command: Command) -> Result<impl Future<Output = Outcome> + use<>> {
+        let lost = || Error::new(ErrorKind::Unavailable, "the shard lost its quorum during a commit");
+        let room = self.context.room_for(&command).await;
+        let (applied, group) = (self.propose(&[command]).await?, self.group.clone());
+        let outcome = tokio::spawn(async move {
+            let _room = room;
+            tokio::select! {
+                outcomes = applied => outcomes?.pop().ok_or_else(lost)?,
+                () = group.loses_quorum() => Err(lost()),
+            }
+        });
+        Ok(async move { outcome.await.map_err(|_| lost())? })
     }
 
     /// Appends one entry after those proposed before. The inner future waits until it is applied.
@@ -50,8 +68,13 @@ impl Replica {
     ) -> Result<impl Future<Output = Result<Vec<Outcome>>> + use<>> {
         let mut entry = Vec::with_capacity(commands.iter().map(Command::size_bytes).sum());
         codec::encode_into(commands, &mut entry);
+        let (started, context) = (Instant::now(), self.context.clone());
         let applied = self.group.submit(Bytes::from(entry)).await?;
-        Ok(async move { codec::decode(&applied.await?.1) })
+        Ok(async move {
+            let (_, outcomes) = applied.await?;
+            context.commit_observer.get().iter().for_each(|observe| observe(started.elapsed()));
+            codec::decode(&outcomes)
+        })
     }
 
     pub fn status(&self, table: TableId, stored: &TableState) -> TableStatus {

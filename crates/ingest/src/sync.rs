@@ -1,4 +1,4 @@
-//! `SYNC`, on the leader of the table's shard.
+//! `SYNC`, on the leader of the tables' shard.
 
 use std::time::Duration;
 
@@ -12,57 +12,62 @@ const LEADER_CHECK: Duration = Duration::from_secs(1);
 const SOURCE_RETRY: Duration = Duration::from_millis(200);
 
 impl Replica {
-    /// Returns once the table holds all that its source had committed at the call.
-    pub async fn sync(&self, table: TableId) -> Result<()> {
+    /// Returns once the tables, which share a source, hold all that it had committed at the call.
+    pub async fn sync(&self, tables: &[TableId]) -> Result<()> {
         let mut generations = self.shard.watch_generations();
         self.group.read_barrier().await?;
-        let stream = self.running_stream(table)?;
+        let running =
+            || tables.iter().map(|table| Ok((*table, self.running_stream(*table)?))).collect::<Result<Vec<_>>>();
+        let streams = running()?;
         let watch_for_trouble = async {
             loop {
                 let _ = tokio::time::timeout(LEADER_CHECK, generations.changed()).await;
                 self.group.read_barrier().await?;
-                if self.running_stream(table)? != stream {
+                if running()? != streams {
                     return Err(Error::new(ErrorKind::Unavailable, "the table has another stream now"));
                 }
             }
         };
         tokio::select! {
             trouble = watch_for_trouble => trouble,
-            synced = self.wait_for_source(table, stream) => synced,
+            synced = self.wait_for_source(&streams) => synced,
         }
     }
 
-    async fn wait_for_source(&self, table: TableId, stream: Option<StreamId>) -> Result<()> {
+    async fn wait_for_source(&self, tables: &[(TableId, Option<StreamId>)]) -> Result<()> {
+        let Some(&(first, its_stream)) = tables.first() else { return Ok(()) };
         let target = loop {
-            match async { self.context.source(stream).await?.now().await }.await {
+            match async { self.context.source(first, its_stream).await?.now().await }.await {
                 Err(error) if error.kind == ErrorKind::SourceUnreachable => tokio::time::sleep(SOURCE_RETRY).await,
                 other => break other?,
             }
         };
-        let mut progress = self.progress_of(table).subscribe();
-        let synced = progress.wait_for(|progress| {
-            let state = self.shard.table(table);
-            state.stream == stream
-                && state.position.generation == progress.generation
-                && progress.whole_through >= Some(target)
-        });
-        synced.await.map(drop).map_err(|_| Error::new(ErrorKind::Unavailable, "the table's ingestion has stopped"))
+        for &(table, stream) in tables {
+            let mut progress = self.progress_of(table).subscribe();
+            let synced = progress.wait_for(|progress| {
+                let state = self.shard.table(table);
+                state.stream == stream
+                    && state.position.generation == progress.generation
+                    && progress.whole_through >= Some(target)
+            });
+            synced.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the table's ingestion has stopped"))?;
+        }
+        Ok(())
     }
 
     fn running_stream(&self, table: TableId) -> Result<Option<StreamId>> {
         let state = self.shard.table(table);
+        let name = || self.context.table_name(table);
         let refused = |why: &str, fix: &str| {
-            let catalog = self.context.catalog();
-            let name = catalog.table_by_id(table).map_or_else(|| table.to_string(), |table| table.name.to_string());
-            Err(Error::new(ErrorKind::WrongState, format!("CDC table {name} {why}"))
-                .with_hint(format!("Run ALTER CDC TABLE {name} {fix}")))
+            Err(Error::new(ErrorKind::WrongState, format!("CDC table {} {why}", name()))
+                .with_hint(format!("Run ALTER CDC TABLE {} {fix}", name())))
         };
         match &state.activity {
             Activity::Running => Ok(state.stream),
             Activity::Paused => refused("is paused", "RESUME"),
             Activity::Detached => refused("is detached", "ATTACH STREAM with a stream's name, then RESUME"),
             Activity::Dropped => Err(Error::new(ErrorKind::NotFound, "the table was dropped")),
-            Activity::Failed(error) => Err(error.clone().context("the table is in error")),
+            Activity::Failed(error) => Err(error.clone().context(format!("CDC table {} is in error", name()))),
         }
     }
 }

@@ -71,7 +71,7 @@ impl TableActor {
         if !state.staged.is_empty() {
             committer.commit(Write::Abandon).await?;
         }
-        let source = self.replica.context.source(state.stream).await?;
+        let source = self.replica.context.source(self.table, state.stream).await?;
         let progress = self.replica.progress_of(self.table);
         let mut run = Run { replica: self.replica.clone(), table: self.table, source, committer, progress };
         run.load(reload || state.needs_load).await?;

@@ -1,6 +1,6 @@
 //! `VERIFY`, on the leader of the table's shard.
 //!
-//! It pins the table, scans the source, and then reads the feed from the pinned position to the end of the scan. A
+//! It pins the table, and scans the source while it reads the feed from before the pin to the end of the scan. A
 //! key that the feed does not mention was the same in the source all along, so it must be the same in the table.
 //! Keys are remembered as 64-bit hashes, so this takes 8 bytes a row and assumes nothing of the source's order.
 
@@ -9,13 +9,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use tailwater_connectors::{Piece, Source};
+use tailwater_connectors::{Feed, Piece};
 use tailwater_consensus::blocking;
 use tailwater_model::{
-    Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourcePosition, SourceTime, TableId,
-    Verification,
+    Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourceTime, TableId, Verification,
 };
 use tailwater_store::ShardView;
+use tokio::sync::watch;
 
 use crate::Replica;
 
@@ -26,40 +26,47 @@ const MAX_SAMPLE_KEY_BYTES: usize = 4096;
 
 impl Replica {
     pub async fn verify(&self, table: TableId) -> Result<Verification> {
-        self.sync(table).await?;
+        self.sync(&[table]).await?;
         let _slot = self.context.scan_slots.acquire().await;
+        let before = self.shard.table(table);
+        let source = self.context.source(table, before.stream).await?;
+        let changes = source.peek(&before.position.source).await?;
         let view = self.shard.view().await?;
         let state = view.table(table);
-        if state.is_loading() {
+        if state.is_loading() || state.position.generation != before.position.generation {
             return Err(Error::new(ErrorKind::Unavailable, "the table has begun to load"));
         }
-        let (source, pinned) = (self.context.source(state.stream).await?, &state.position.source);
         let mut comparison = Comparison::new(view, table);
-        let mut scan = source.scan(ScanRange::default(), pinned).await?;
-        let scanned_at = loop {
-            let page = scan.next_page().await?;
-            comparison = blocking(move || comparison.look_up(&page.rows).map(|()| comparison)).await?;
-            if page.unread.is_none() {
-                break page.scanned_at;
+        let (hasher, (scan_end, scanned_at)) = (comparison.hasher.clone(), watch::channel(None));
+        let compare = async {
+            let mut scan = source.scan(ScanRange::default(), &state.position.source).await?;
+            loop {
+                let page = scan.next_page().await?;
+                comparison = blocking(move || comparison.look_up(&page.rows).map(|()| comparison)).await?;
+                if page.unread.is_none() {
+                    scan_end.send_replace(Some(page.scanned_at));
+                    return Ok(comparison);
+                }
             }
         };
-        let in_flight = changed_keys(&*source, pinned, scanned_at, &comparison.hasher).await?;
+        let (comparison, in_flight) = tokio::try_join!(compare, changed_keys(changes, scanned_at, &hasher))?;
         blocking(move || comparison.conclude(&in_flight)).await
     }
 }
 
 async fn changed_keys(
-    source: &dyn Source,
-    from: &SourcePosition,
-    through: SourceTime,
+    mut feed: Box<dyn Feed>,
+    scanned_at: watch::Receiver<Option<SourceTime>>,
     hasher: &RandomState,
 ) -> Result<HashSet<u64>> {
-    let (mut feed, mut changed) = (source.feed(from).await?, HashSet::new());
+    let mut changed = HashSet::new();
     loop {
         for piece in feed.next_page().await?.pieces {
             let (Piece::Part(rows) | Piece::Commit { rows, .. }) = &piece;
             changed.extend(rows.iter().map(|row| hasher.hash_one(row.key)));
-            if matches!(&piece, Piece::Commit { to, .. } if to.whole_through >= through) {
+            if let Piece::Commit { to, .. } = &piece
+                && scanned_at.borrow().is_some_and(|end| to.whole_through >= end)
+            {
                 return Ok(changed);
             }
         }

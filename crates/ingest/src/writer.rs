@@ -96,8 +96,7 @@ pub(crate) async fn submit(
     command: Command,
 ) -> Result<impl Future<Output = Outcome> + use<>> {
     let stopped = || Error::new(ErrorKind::NotLeader, "the shard's writer has stopped");
-    let bytes = command.size_bytes().min(replica.context.max_proposed_bytes) as u32;
-    let permit = replica.context.proposed_bytes.clone().acquire_many_owned(bytes).await.map_err(|_| stopped())?;
+    let permit = replica.context.room_for(&command).await;
     let (outcome, applied) = oneshot::channel();
     writer.cast(Message::Submit(Box::new(command), Receipt { outcome, _bytes: permit })).map_err(|_| stopped())?;
     Ok(async move { applied.await.map_err(|_| stopped())? })

@@ -5,19 +5,39 @@ use std::fmt;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{LocationId, ShardId, SourcePosition, StoredSecret, StreamId, TableId, UnixMillis};
+use crate::{
+    Column, Condition, Error, LocationId, Membership, Options, ShardId, SourcePosition, StoredSecret, StreamId,
+    TableId, UnixMillis,
+};
 
 pub const DEFAULT_SCHEMA: &str = "public";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SourceKind {
     MongoDb,
+    CosmosDb,
+    Postgres,
+    Kafka,
 }
 
 impl SourceKind {
+    pub const ALL: [Self; 4] = [Self::MongoDb, Self::CosmosDb, Self::Postgres, Self::Kafka];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::MongoDb => "MONGODB",
+            Self::CosmosDb => "COSMOSDB",
+            Self::Postgres => "POSTGRES",
+            Self::Kafka => "KAFKA",
+        }
+    }
+
+    /// The option of `CREATE STREAM` that names what is read.
+    pub fn object_option(self) -> &'static str {
+        match self {
+            Self::MongoDb | Self::CosmosDb => "COLLECTION",
+            Self::Postgres => "TABLE",
+            Self::Kafka => "TOPIC",
         }
     }
 }
@@ -27,9 +47,11 @@ pub struct Location {
     pub id: LocationId,
     pub name: String,
     pub source: SourceKind,
+    /// For Kafka, the brokers.
     pub url: String,
     pub user: Option<String>,
     pub password: Option<StoredSecret>,
+    pub options: Options,
     pub created: UnixMillis,
 }
 
@@ -38,13 +60,32 @@ pub struct Stream {
     pub id: StreamId,
     pub name: String,
     pub location: LocationId,
-    /// `database.collection`.
-    pub object: String,
-    /// What tells this collection from a later one of its name, if the source's role may see that.
-    pub identity: Option<Bytes>,
-    /// Where the stream stood at `CREATE` or at its last `DETACH`. While a table holds it, the table's shard has it.
+    pub origin: Origin,
+    /// Where the stream stood at `CREATE` or at its last `DETACH`. A table that holds it, or a read that has consumed
+    /// from it since, has a later position on its shard.
     pub position: SourcePosition,
+    /// Grows whenever a table releases the stream.
+    pub epoch: u64,
     pub held_by: Option<TableId>,
+}
+
+/// What a stream reads, as its connector found it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// `database.collection`, `schema.table` or a topic.
+    pub object: String,
+    /// The connector's own record of what tells this object from a later one of its name, if it can see that.
+    pub identity: Option<Bytes>,
+    pub columns: Vec<Column>,
+    /// The columns that identify a row, if any do.
+    pub key: Vec<String>,
+    pub options: Options,
+}
+
+impl Origin {
+    pub fn of_documents(object: String, identity: Option<Bytes>, options: Options) -> Self {
+        Self { object, identity, columns: Column::of_documents(), key: vec!["_id".to_owned()], options }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,22 +111,19 @@ impl fmt::Display for TableName {
     }
 }
 
+/// Prints a name as a statement would spell it.
+pub struct Identifier<'a>(pub &'a str);
+
+impl fmt::Display for Identifier<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_identifier(f, self.0)
+    }
+}
+
 fn write_identifier(f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
     let bare = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
     if bare { f.write_str(name) } else { write!(f, "\"{}\"", name.replace('"', "\"\"")) }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ColumnType {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    pub column_type: ColumnType,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,13 +133,26 @@ pub enum OnHistoryLost {
     Reload,
 }
 
-/// A CDC table. Its rows are stored as canonical key → BSON document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TableKind {
+    /// A CDC table of `_id` and `doc`, stored as canonical key → BSON document.
+    Documents,
+    /// Any other CDC table, stored as typed key → typed row.
+    Typed,
+    /// A table that statements write, stored as typed rows.
+    Plain,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Table {
     pub id: TableId,
     pub name: TableName,
-    /// `_id` and `doc`, in the declared order.
+    pub kind: TableKind,
+    /// In the declared order.
     pub columns: Vec<Column>,
+    /// The primary key's columns.
+    pub key: Vec<String>,
+    pub membership: Option<Membership>,
     pub on_history_lost: OnHistoryLost,
     /// One entry, until tables can be partitioned.
     pub shards: Vec<ShardId>,
@@ -111,6 +162,31 @@ pub struct Table {
 }
 
 impl Table {
+    /// A table with no shard and no stream yet.
+    pub fn new(id: TableId, name: TableName, kind: TableKind, columns: Vec<Column>, key: Vec<String>) -> Self {
+        let on_history_lost = OnHistoryLost::default();
+        Self {
+            id,
+            name,
+            kind,
+            columns,
+            key,
+            membership: None,
+            on_history_lost,
+            shards: Vec::new(),
+            stream: None,
+            intent: None,
+        }
+    }
+
+    pub fn condition(&self) -> &Condition {
+        self.membership.as_ref().map_or(&Condition::Sound, |membership| &membership.condition)
+    }
+
+    pub fn is_cdc(&self) -> bool {
+        self.kind != TableKind::Plain
+    }
+
     pub fn shard(&self) -> ShardId {
         self.shards[0]
     }
@@ -126,7 +202,18 @@ pub struct Intent {
 /// What a statement asks of a table's shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Control {
-    Attach { stream: StreamId, position: SourcePosition },
+    Attach {
+        stream: StreamId,
+        position: SourcePosition,
+    },
+    /// Gives a mirror's table a new stream, and unless the mirror is paused loads it.
+    Follow {
+        stream: StreamId,
+        position: SourcePosition,
+        paused: bool,
+    },
+    /// Stops a mirror's table whose collection is unfit.
+    Fail(Error),
     Detach,
     Resume,
     Pause,

@@ -36,6 +36,7 @@ id!(
 );
 id!(ShardId(u32), "{}");
 id!(LocationId(u64), "{}");
+id!(MirrorId(u64), "{}");
 id!(StreamId(u64), "{}");
 id!(TableId(u64), "{}");
 

@@ -9,7 +9,7 @@ pub struct SourceTime(pub u64);
 /// A place in a source's feed of changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourcePosition {
-    /// The source's resume token. Without one, the feed starts just after `whole_through`.
+    /// The connector's own record of the place. Without one, the feed starts just after `whole_through`.
     pub token: Option<String>,
     /// Every change up to and including this time lies before the position.
     pub whole_through: SourceTime,

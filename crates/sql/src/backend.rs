@@ -5,8 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tailwater_catalog::Catalog;
-use tailwater_model::{ClusterStatus, Ddl, KeyRange, NodeId, Peer, RequestId, Result, ShardId, TableId, TableStatus};
+use tailwater_model::{
+    ClusterStatus, Ddl, KeyRange, MirrorId, NodeId, Peer, RequestId, Result, ShardId, TableId, TableStatus,
+};
 use tailwater_proto::PeerChannel;
+
+use crate::application::ApplicationBackend;
+use crate::plain::PlainBackend;
 
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
@@ -19,13 +24,20 @@ pub trait Backend: Send + Sync + 'static {
     /// Returns once the table holds all that its source has committed by now. Dropping the future ends the wait.
     async fn sync(&self, table: TableId) -> Result<()>;
 
+    /// Looks for new collections, then syncs every table whose collection still exists.
+    async fn sync_mirror(&self, mirror: MirrorId) -> Result<()>;
+
     /// Compares the table with its source by content, while writes go on. Dropping the future ends it.
     async fn verify(&self, table: TableId) -> Result<tailwater_model::Verification>;
 
-    /// One status for each table in `catalog`, in no set order.
+    /// One status for each CDC table in `catalog`, in no set order.
     async fn table_statuses(&self, catalog: &Catalog) -> Result<Vec<TableStatus>>;
 
     async fn cluster_status(&self) -> Result<ClusterStatus>;
+
+    fn plain(&self) -> Result<Arc<dyn PlainBackend>>;
+
+    fn applications(&self) -> Result<Arc<dyn ApplicationBackend>>;
 
     fn node_id(&self) -> NodeId;
 

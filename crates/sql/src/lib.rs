@@ -1,6 +1,8 @@
 //! Statements, JSON functions and table providers on DataFusion.
 
+pub mod application;
 mod backend;
+mod definition;
 mod engine;
 mod error;
 mod executor;
@@ -9,6 +11,8 @@ mod json;
 mod numeric;
 mod parse;
 mod peer;
+mod pg_catalog;
+pub mod plain;
 mod plan;
 mod query;
 mod scan;

@@ -1,7 +1,12 @@
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
-use tailwater_model::{Ddl, TableName};
+use tailwater_model::{RequestId, Result};
+
+use crate::{Description, Outcome, Session};
 
 /// One parsed statement. It is cheap to clone, and can be run many times.
 #[derive(Clone, Debug)]
@@ -16,9 +21,7 @@ pub enum Deallocate {
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
     Query(Arc<Query>),
-    Define(Ddl),
-    Sync(TableName),
-    Verify(TableName),
+    Run(Arc<dyn Runnable>),
     /// No value means the default. A local setting ends with the transaction.
     Set {
         name: String,
@@ -32,6 +35,23 @@ pub(crate) enum Command {
     Transaction(TransactionControl),
     Deallocate(Deallocate),
     DiscardAll,
+}
+
+/// A statement that is neither a query nor about the session itself.
+#[async_trait]
+pub(crate) trait Runnable: std::fmt::Debug + Send + Sync {
+    fn returns_rows(&self) -> bool {
+        false
+    }
+
+    /// Whether it may take effect although it timed out.
+    fn writes(&self) -> bool;
+
+    async fn describe(&self, _session: &Session, _parameter_hints: &[Option<DataType>]) -> Result<Description> {
+        Ok(Description { parameter_types: Vec::new(), schema: None })
+    }
+
+    async fn run(&self, session: &Session, parameters: Vec<ScalarValue>, request: RequestId) -> Result<Outcome>;
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +77,10 @@ pub(crate) struct Query {
 
 impl Statement {
     pub fn returns_rows(&self) -> bool {
-        matches!(self.0, Command::Query(_) | Command::Show(_) | Command::Verify(_))
+        match &self.0 {
+            Command::Run(statement) => statement.returns_rows(),
+            other => matches!(other, Command::Query(_) | Command::Show(_)),
+        }
     }
 
     /// The prepared statements that a front end should forget once this has run.

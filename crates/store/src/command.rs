@@ -23,7 +23,18 @@ pub enum Operation {
     /// Decides a statement's intent. A repeat does nothing.
     Control(Intent),
     /// Applied only if the table is running and stands at `from`.
-    Write { from: Position, write: Write },
+    Write {
+        from: Position,
+        write: Write,
+    },
+    /// Rows that record what has been done outside. Applied only if the table stands at `from`.
+    Checkpoint {
+        from: Position,
+        rows: RowBatch,
+    },
+    Plain(crate::plain::Operation),
+    /// Applies all the commands or none, and gives the outcome of the last. Its own table is ignored.
+    Together(Vec<Command>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +51,8 @@ pub enum Write {
     Abandon,
     Chunk(Chunk),
     Changes(Changes),
+    /// Says that the table cannot go on without a load.
+    NeedLoad,
     /// Stops ingestion until the next `RESUME`.
     Fail(Error),
 }
@@ -88,6 +101,8 @@ pub struct Changes {
     pub to: SourcePosition,
     /// The table then holds all that the source had at this moment.
     pub whole_as_of: Option<UnixMillis>,
+    /// A copy that is loading must not serve before the feed is past this time.
+    pub settles_at: SourceTime,
 }
 
 impl Write {
@@ -102,11 +117,22 @@ impl Write {
 }
 
 impl Command {
+    pub fn new(table: TableId, operation: Operation) -> Self {
+        Self { table, at: UnixMillis::now(), operation }
+    }
+
+    pub fn together(commands: Vec<Self>) -> Self {
+        Self::new(TableId::default(), Operation::Together(commands))
+    }
+
     pub fn size_bytes(&self) -> usize {
         let payload = match &self.operation {
             Operation::Write { write: Write::Stage { data, .. }, .. } => data.len(),
             Operation::Write { write: Write::Chunk(Chunk { rows: ChunkRows::Inline(rows), .. }), .. }
             | Operation::Write { write: Write::Changes(Changes { rows, .. }), .. } => rows.size_bytes(),
+            Operation::Checkpoint { rows, .. } => rows.size_bytes(),
+            Operation::Plain(operation) => operation.size_bytes(),
+            Operation::Together(commands) => commands.iter().map(Self::size_bytes).sum(),
             _ => 0,
         };
         512 + payload

@@ -9,6 +9,7 @@ mod command;
 mod database;
 mod entry_writer;
 mod keys;
+pub mod plain;
 mod replica;
 mod shard;
 mod table_state;

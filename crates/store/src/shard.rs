@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +10,8 @@ use tokio::sync::watch;
 use crate::database::Family;
 use crate::entry_writer::EntryWriter;
 use crate::replica::{self, Export};
-use crate::{Command, Outcome, ShardView, TableState, keys};
+use crate::transition::Effect;
+use crate::{Command, Operation, Outcome, ShardView, TableState, keys};
 
 pub type Tables = imbl::OrdMap<TableId, Arc<TableState>>;
 
@@ -92,18 +94,20 @@ impl Machine for Shard {
         let mut writer = EntryWriter::new(&family, size_bytes);
         let (mut tables, mut generation_raised) = (self.tables(), false);
         let mut outcomes = Vec::<Outcome>::with_capacity(commands.len());
-        for Command { table, at, operation } in commands {
-            let before = tables.get(&table).cloned().unwrap_or_default();
-            outcomes.push(match before.after(operation, at) {
-                Err(refusal) => Err(refusal),
-                Ok((state, effects)) => {
-                    writer.carry_out(table, &state, effects)?;
-                    let position = state.position.clone();
-                    generation_raised |= position.generation != before.position.generation;
-                    tables.insert(table, Arc::new(state));
-                    Ok(position)
+        for command in commands {
+            let decided = match decide(command, &tables) {
+                Ok(decision) => decision,
+                Err(refusal) => {
+                    outcomes.push(Err(refusal));
+                    continue;
                 }
-            });
+            };
+            outcomes.push(Ok(decided.last().map(|(_, state, _)| state.position.clone()).unwrap_or_default()));
+            for (table, state, effects) in decided {
+                writer.carry_out(table, &state, effects)?;
+                let generation = state.position.generation;
+                generation_raised |= tables.insert(table, state).unwrap_or_default().position.generation != generation;
+            }
         }
         failpoint::pass("store.before_apply");
         writer.finish(progress)?;
@@ -133,6 +137,22 @@ impl Machine for Shard {
         *self.family.lock() = new;
         self.tables.send_replace(tables);
         old.delete()
+    }
+}
+
+/// The states and writes that a command leads to, in order, or why it changes nothing.
+fn decide(command: Command, tables: &Tables) -> Result<Vec<(TableId, Arc<TableState>, Vec<Effect>)>> {
+    let mut changed = BTreeMap::<TableId, Arc<TableState>>::new();
+    let step = |Command { table, at, operation }| {
+        let before = changed.get(&table).or(tables.get(&table)).cloned().unwrap_or_default();
+        let (state, effects) = before.after(operation, at)?;
+        let state = Arc::new(state);
+        changed.insert(table, state.clone());
+        Ok((table, state, effects))
+    };
+    match command.operation {
+        Operation::Together(commands) => commands.into_iter().map(step).collect(),
+        _ => [command].into_iter().map(step).collect(),
     }
 }
 

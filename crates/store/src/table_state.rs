@@ -58,6 +58,8 @@ pub struct TableState {
     pub rows_estimated: Option<u64>,
     pub changes_applied: u64,
     pub last_commit_at: Option<UnixMillis>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plain: Option<Box<crate::plain::State>>,
 }
 
 impl TableState {

@@ -26,17 +26,20 @@ impl TableState {
         match operation {
             Operation::Control(intent) => change.control(intent),
             Operation::Write { from, write } => change.write(&from, write, at)?,
+            Operation::Checkpoint { from, rows } => change.checkpoint(&from, rows, at)?,
+            Operation::Plain(operation) => change.plain(operation, at)?,
+            Operation::Together(_) => return Err(Error::new(ErrorKind::Internal, "commands are nested too deeply")),
         }
         Ok((change.state, change.effects))
     }
 }
 
-struct Transition {
-    state: TableState,
-    effects: Vec<Effect>,
+pub(crate) struct Transition {
+    pub state: TableState,
+    pub effects: Vec<Effect>,
 }
 
-fn fenced(why: &str) -> Error {
+pub(crate) fn fenced(why: &str) -> Error {
     Error::new(ErrorKind::Fenced, format!("a commit was refused: {why}"))
 }
 
@@ -61,6 +64,11 @@ impl Transition {
                 (state.stream, state.position.source) = (Some(stream), position);
                 Activity::Paused
             }
+            Control::Follow { stream, position, paused } => {
+                (state.stream, state.position.source, state.needs_load) = (Some(stream), position, true);
+                if paused { Activity::Paused } else { Activity::Running }
+            }
+            Control::Fail(error) => Activity::Failed(error),
             Control::Drop => {
                 let copies = state.serving.take().into_iter().chain(state.load.take().map(|load| load.copy));
                 self.effects.extend(copies.map(Effect::DeleteCopy));
@@ -70,12 +78,12 @@ impl Transition {
         self.raise_generation();
     }
 
-    fn raise_generation(&mut self) {
+    pub(crate) fn raise_generation(&mut self) {
         self.state.position.generation += 1;
         self.abandon();
     }
 
-    fn abandon(&mut self) {
+    pub(crate) fn abandon(&mut self) {
         let staged = std::mem::take(&mut self.state.staged);
         self.effects.extend(staged.into_iter().map(|(id, parts)| Effect::DeleteStaged(Staged { id, parts })));
     }
@@ -87,6 +95,7 @@ impl Transition {
         match write {
             Write::BeginLoad(load) => self.begin_load(load),
             Write::Abandon => self.abandon(),
+            Write::NeedLoad => self.state.needs_load = true,
             Write::Fail(error) => {
                 self.state.activity = Activity::Failed(error);
                 self.raise_generation();
@@ -96,6 +105,17 @@ impl Transition {
             Write::Chunk(chunk) => self.chunk(chunk, at)?,
             Write::Changes(changes) => self.changes(changes, at)?,
         }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, from: &Position, rows: RowBatch, at: UnixMillis) -> Result<()> {
+        let state = &mut self.state;
+        if state.activity == Activity::Dropped || state.position != *from {
+            return Err(fenced("another checkpoint came first"));
+        }
+        state.position.commits += 1;
+        state.last_commit_at = Some(at);
+        self.effects.push(Effect::WriteRows(*state.serving.get_or_insert_default(), rows));
         Ok(())
     }
 
@@ -111,7 +131,7 @@ impl Transition {
         (state.needs_load, state.rows_loaded, state.rows_estimated) = (false, 0, rows_estimated);
     }
 
-    fn stage(&mut self, id: StageId, part: u32, data: Bytes) -> Result<()> {
+    pub(crate) fn stage(&mut self, id: StageId, part: u32, data: Bytes) -> Result<()> {
         let parts = self.state.staged.entry(id).or_default();
         if *parts != part {
             return Err(fenced("a staged part is out of order"));
@@ -121,7 +141,7 @@ impl Transition {
         Ok(())
     }
 
-    fn publish(&mut self, staged: Staged, effect: Effect) -> Result<()> {
+    pub(crate) fn publish(&mut self, staged: Staged, effect: Effect) -> Result<()> {
         if self.state.staged.remove(&staged.id) != Some(staged.parts) {
             return Err(fenced("a staged part is missing"));
         }
@@ -153,6 +173,7 @@ impl Transition {
         state.position = state.position.advanced_to(changes.to);
         state.changes_applied += changes.row_count;
         state.last_commit_at = Some(at);
+        state.load.iter_mut().for_each(|load| load.catch_up_to = load.catch_up_to.max(changes.settles_at));
         if state.load.take_if(|load| load.is_scanned() && reached >= load.catch_up_to).is_some() {
             self.effects.extend(state.serving.replace(copy).map(Effect::DeleteCopy));
             state.whole_as_of = None;

@@ -1,11 +1,17 @@
 //! The benchmarks. `docs/benchmarks.md` gives the method.
 
+mod applications;
 mod bare_cursor;
 mod debezium;
 mod deployment;
+mod kafka;
+mod large_statement;
 mod latency;
 mod memory;
+mod mirror;
 mod outage;
+mod postgres;
+mod read_stream;
 mod report;
 mod scale;
 mod source;
@@ -38,6 +44,18 @@ enum Scenario {
     Replicated,
     /// The busiest worker's CPU for 60 collections, on three workers and on six
     Scale,
+    /// A mirror of 1,000 collections and one of 10,000: load, backlog and rest
+    Mirror,
+    /// A MongoDB backlog through INSERT … READ_STREAM, beside Debezium
+    ReadStream,
+    /// Memory in a statement over ten million rows
+    LargeStatement,
+    /// Kafka JSON into a table, beside a bare consumer
+    Kafka,
+    /// A Postgres load and backlog, beside Debezium and pg_recvlogical
+    Postgres,
+    /// MongoDB to MongoDB beside mongodump, and a backlog into files beside Debezium
+    Applications,
 }
 
 /// Runs the benchmarks. Progress goes to standard error, and Markdown tables to standard output.
@@ -99,6 +117,24 @@ async fn main() {
     }
     if options.wants(Scenario::Scale) {
         scale::run(&mut report).await;
+    }
+    if options.wants(Scenario::Mirror) {
+        mirror::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::ReadStream) {
+        read_stream::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::LargeStatement) {
+        large_statement::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::Kafka) {
+        kafka::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::Postgres) {
+        postgres::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::Applications) {
+        applications::run(&options, &mut report).await;
     }
     print!("{report}");
 }

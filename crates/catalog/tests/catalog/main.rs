@@ -28,7 +28,7 @@ fn create_table(name: &str, down: &[u64]) -> Command {
     Command::CreateTable {
         name: TableName::in_default_schema(name),
         if_not_exists: false,
-        columns: Vec::new(),
+        shape: tailwater_model::TableShape::of_documents(),
         on_history_lost: Default::default(),
         down: ids(down),
     }

@@ -6,7 +6,7 @@ use bson::{Binary, RawDocumentBuf, rawdoc};
 use bytes::Bytes;
 use mongodb::Database;
 use mongodb::options::SelectionCriteria;
-use tailwater_model::{Error, ErrorKind, Result, ScanRange, SourcePosition, SourceTime};
+use tailwater_model::{Error, ErrorKind, Origin, Result, ScanRange, SourcePosition, SourceTime};
 
 use super::deployment::{Deployment, PRIMARY};
 use super::errors::classify;
@@ -14,7 +14,7 @@ use super::feed::ChangeFeed;
 use super::reply::Reply;
 use super::scan::IndexScan;
 use crate::sources::FeedLimits;
-use crate::{Feed, LoadPlan, Scan, Source};
+use crate::{Feed, LoadPlan, Scan, Source, Tuning};
 
 #[derive(Clone)]
 pub(crate) struct Collection {
@@ -23,22 +23,26 @@ pub(crate) struct Collection {
     pub(super) name: String,
     /// A collection is its UUID. A role with only `find` and `changeStream` cannot learn it.
     pub(super) uuid: Option<Bytes>,
+    pub(super) tuning: Tuning,
     pub(super) limits: Arc<FeedLimits>,
 }
 
 impl Collection {
-    pub fn new(
-        deployment: Arc<Deployment>,
-        namespace: &str,
-        uuid: Option<Bytes>,
-        limits: Arc<FeedLimits>,
-    ) -> Result<Self> {
+    pub fn new(deployment: Arc<Deployment>, origin: &Origin, tuning: Tuning, limits: Arc<FeedLimits>) -> Result<Self> {
+        let (namespace, uuid) = (&origin.object, origin.identity.clone());
         let parts = namespace.split_once('.').filter(|(database, name)| !database.is_empty() && !name.is_empty());
         let (database, name) = parts.filter(|_| !namespace.contains('\0')).ok_or_else(|| {
             Error::new(ErrorKind::Invalid, format!("{namespace:?} does not name a database and a collection"))
                 .with_hint("Write COLLECTION = 'database.collection'")
         })?;
-        Ok(Self { database: deployment.client.database(database), deployment, name: name.to_owned(), uuid, limits })
+        Ok(Self {
+            database: deployment.client.database(database),
+            deployment,
+            name: name.to_owned(),
+            uuid,
+            tuning,
+            limits,
+        })
     }
 
     pub(super) fn namespace(&self) -> String {

@@ -18,7 +18,7 @@ const PASSING: [i32; 31] = [
     10107, 11600, 11601, 11602, 13388, 13435, 13436,
 ];
 
-pub(super) fn classify(cause: mongodb::error::Error) -> Error {
+pub(crate) fn classify(cause: mongodb::error::Error) -> Error {
     let unreachable = |message| {
         Error::new(ErrorKind::SourceUnreachable, format!("cannot reach MongoDB: {message}")).with_hint(
             "Check the location's URL and the network. TLS is on for every host but localhost, unless the URL has \
@@ -60,20 +60,20 @@ pub(super) fn classify(cause: mongodb::error::Error) -> Error {
     }
 }
 
-pub(super) const RELOAD: &str = "Run ALTER CDC TABLE … RELOAD to load the table again";
+pub(crate) const RELOAD: &str = "Run ALTER CDC TABLE … RELOAD to load the table again";
 
 fn history_lost(message: String) -> Error {
     Error::new(ErrorKind::HistoryLost, format!("history lost, the oplog does not reach back far enough: {message}"))
         .with_hint(format!("{RELOAD}, and size the oplog to outlast the longest pause"))
 }
 
-pub(super) fn collection_gone(how: &str) -> Error {
+pub(crate) fn collection_gone(how: &str) -> Error {
     Error::new(ErrorKind::SourceObjectGone, format!("the collection was {how}")).with_hint(
         "To follow a new collection, create a new stream, DETACH STREAM, ATTACH STREAM the new one and RESUME",
     )
 }
 
-pub(super) fn too_old() -> Error {
+pub(crate) fn too_old() -> Error {
     Error::new(
         ErrorKind::SourceUnsuitable,
         "the server's version is older than MongoDB 6.0, the first with post-images",
@@ -81,11 +81,11 @@ pub(super) fn too_old() -> Error {
     .with_hint("Upgrade it to 6.0 or later, then run db.adminCommand({setFeatureCompatibilityVersion: \"6.0\"})")
 }
 
-pub(super) fn foreign_shard_key(namespace: &str) -> Error {
+pub(crate) fn foreign_shard_key(namespace: &str) -> Error {
     Error::new(ErrorKind::SourceUnsuitable, format!("{namespace} has a shard key other than _id, so _id may repeat"))
         .with_hint(format!("Run sh.reshardCollection({namespace:?}, {{_id: \"hashed\"}})"))
 }
 
-pub(super) fn malformed(what: &str) -> Error {
+pub(crate) fn malformed(what: &str) -> Error {
     Error::new(ErrorKind::SourceFailed, format!("MongoDB sent a reply with no valid {what}"))
 }

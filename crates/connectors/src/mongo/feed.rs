@@ -174,6 +174,10 @@ impl Feed for ChangeFeed {
                 next = self.batches.try_recv().ok();
             }
         }
-        Ok(FeedPage { pieces: self.cutter.take(whole_as_of), memory })
+        Ok(FeedPage {
+            pieces: self.cutter.take(whole_as_of),
+            memory: memory.into_iter().map(Into::into).collect(),
+            ..FeedPage::default()
+        })
     }
 }

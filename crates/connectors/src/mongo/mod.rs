@@ -1,16 +1,20 @@
 //! MongoDB, through the driver's raw replies: documents stay BSON bytes from the socket to the disk.
 
-mod change_cursor;
+pub(crate) mod change_cursor;
 mod collection;
-mod deployment;
-mod errors;
+mod connector;
+pub(crate) mod deployment;
+pub(crate) mod errors;
+pub(crate) mod events;
 mod feed;
-mod fetcher;
+pub(crate) mod fetcher;
 mod load_plan;
+mod oplog_window;
 mod prerequisites;
-mod reply;
-mod scan;
+pub(crate) mod reply;
+pub(crate) mod scan;
 
 pub(crate) use change_cursor::LARGE_PAGE_MEMORY_BYTES;
 pub(crate) use collection::Collection;
-pub(crate) use deployment::{Deployment, parse_url};
+pub(crate) use connector::{connect, validate};
+pub(crate) use deployment::Deployment;

@@ -8,7 +8,6 @@ use super::Collection;
 use super::change_cursor::ChangeCursor;
 use super::deployment::{PRIMARY, is_router};
 use super::errors::{classify, foreign_shard_key, too_old};
-use crate::NewStream;
 
 const WIRE_VERSION_OF_6_0: i32 = 17;
 
@@ -25,7 +24,8 @@ fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 impl Collection {
-    pub async fn inspect(&self) -> Result<NewStream> {
+    /// Returns the collection's UUID, if the role may see it, and where a stream starts.
+    pub async fn inspect(&self) -> Result<(Option<Bytes>, SourcePosition)> {
         let hello = self.deployment.hello().await?;
         if hello.get_i32("maxWireVersion").unwrap_or(0) < WIRE_VERSION_OF_6_0 {
             return Err(too_old());
@@ -44,7 +44,7 @@ impl Collection {
         let position = SourcePosition { token: None, whole_through };
         let opened = ChangeCursor::open(self, &position, Vec::new()).await;
         opened.map_err(|error| self.lacks("changeStream", error))?;
-        Ok(NewStream { identity, position })
+        Ok((identity, position))
     }
 
     fn lacks(&self, privilege: &str, error: Error) -> Error {

@@ -7,7 +7,7 @@ use tailwater_model::{Result, SourceTime};
 use super::errors::malformed;
 
 #[derive(Clone, Copy)]
-pub(super) struct Reply<'a>(Value<'a>);
+pub(crate) struct Reply<'a>(Value<'a>);
 
 impl<'a> Reply<'a> {
     pub fn new(reply: &'a bson::RawDocument) -> Self {
@@ -45,7 +45,7 @@ impl<'a> Reply<'a> {
 
 /// A resume token.
 #[derive(Clone, Copy)]
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub data: &'a str,
     pub time: SourceTime,
 }
@@ -66,10 +66,10 @@ fn source_time(value: Option<Value<'_>>) -> Result<SourceTime> {
     value.and_then(Value::as_timestamp).map(SourceTime).ok_or_else(|| malformed("cluster time"))
 }
 
-pub(super) fn timestamp(time: SourceTime) -> Timestamp {
+pub(crate) fn timestamp(time: SourceTime) -> Timestamp {
     Timestamp { time: (time.0 >> 32) as u32, increment: time.0 as u32 }
 }
 
-pub(super) fn just_before(time: SourceTime) -> SourceTime {
+pub(crate) fn just_before(time: SourceTime) -> SourceTime {
     SourceTime(time.0.saturating_sub(1))
 }

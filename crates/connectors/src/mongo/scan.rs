@@ -17,7 +17,7 @@ use super::errors::{classify, collection_gone, foreign_shard_key, malformed};
 use super::reply::{Reply, Token, timestamp};
 use crate::{Scan, ScanPage};
 
-pub(super) struct IndexScan {
+pub(crate) struct IndexScan {
     namespace: String,
     cursor: RawBatchCursor,
     first_batch: Option<RawBatch>,
@@ -114,7 +114,7 @@ async fn next_batch(cursor: &mut RawBatchCursor) -> Result<RawBatch> {
 }
 
 /// Replaces `key` with that of the document's `_id`, and returns the `_id`.
-pub(super) fn key_of<'a>(document: Value<'a>, key: &mut Vec<u8>) -> Result<Value<'a>> {
+pub(crate) fn key_of<'a>(document: Value<'a>, key: &mut Vec<u8>) -> Result<Value<'a>> {
     key.clear();
     document.get("_id").filter(|id| write_key(*id, key).is_ok()).ok_or_else(|| malformed("_id"))
 }

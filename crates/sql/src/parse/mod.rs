@@ -1,7 +1,7 @@
 //! Text to statements: ours by hand, and queries through `sqlparser`.
 
+mod columns;
 mod control;
-mod ddl;
 mod names;
 mod numbers;
 mod paths;
@@ -15,11 +15,13 @@ use datafusion::sql::sqlparser::ast;
 use tailwater_model::limits::MAX_STATEMENT_BYTES;
 use tailwater_model::{Error, ErrorKind, Result};
 
+pub(crate) use self::columns::column_list;
 pub(crate) use self::names::shown_name;
-use self::split::Piece;
-use self::tokens::Tokens;
+pub(crate) use self::split::Piece;
+pub(crate) use self::tokens::Tokens;
 use crate::error::unsupported;
 use crate::statement::{Command, Query, Statement};
+use crate::{application, definition, pg_catalog, plain};
 
 /// Up to here, no syntax tree is deep enough to need a stack of its own.
 const SHORT_STATEMENT_TOKENS: usize = 48;
@@ -41,9 +43,19 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
 }
 
 fn statement(piece: Piece, script: &str) -> Result<Statement> {
+    if let Some(query) = pg_catalog::parse(&piece.text)? {
+        return Ok(Statement(Command::Run(query)));
+    }
     let mut tokens = Tokens::new(&piece, script)?;
+    for parse in [application::parse, plain::parse] {
+        if let Some(statement) = parse(&mut tokens, &piece)? {
+            return tokens.expect_end().map(|()| Statement(Command::Run(statement)));
+        }
+    }
     let command = match tokens.peek_word().as_deref() {
-        Some("CREATE" | "ALTER" | "DROP" | "SYNC" | "VERIFY") => ddl::parse(&mut tokens)?,
+        Some("CREATE" | "ALTER" | "DROP" | "SYNC" | "VERIFY") => {
+            Command::Run(Arc::new(definition::parse(&mut tokens)?))
+        }
         Some(word) if control::FIRST_WORDS.contains(&word) => control::parse(&mut tokens)?,
         Some(word) if UNSUPPORTED_FIRST_WORDS.contains(&word) => return Err(unsupported(word)),
         Some("SELECT" | "WITH" | "VALUES" | "EXPLAIN") | None => query(tokens.standard_statement()?, piece.text)?,

@@ -11,7 +11,7 @@ const MAX_TOKENS: usize = 1_000_000;
 const MAX_BLANK_RUN: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub text: String,
     pub tokens: usize,
     /// How many lines of the script come before the text.

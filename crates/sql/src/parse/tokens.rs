@@ -19,7 +19,7 @@ const MAX_QUALIFIERS: usize = 3;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_MESSAGE_CHARS: usize = 300;
 
-pub(super) struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     parser: Parser<'static>,
     script: &'a str,
 }
@@ -80,7 +80,12 @@ impl<'a> Tokens<'a> {
         self.word_at(0).map(str::to_ascii_uppercase)
     }
 
-    fn word_at(&self, offset: usize) -> Option<&str> {
+    /// The token that is `offset` ahead.
+    pub fn peek(&self, offset: usize) -> &Token {
+        &self.parser.peek_nth_token_ref(offset).token
+    }
+
+    pub fn word_at(&self, offset: usize) -> Option<&str> {
         match &self.parser.peek_nth_token_ref(offset).token {
             Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
             _ => None,

@@ -31,12 +31,14 @@ pub(crate) struct CdcTable {
 
 impl CdcTable {
     fn columns(&self) -> Vec<OutputColumn> {
-        let content = |column_type| match column_type {
-            ColumnType::Text => Content::Key,
+        let content = |column_type: &ColumnType| match column_type {
             ColumnType::Json => Content::Document(self.fields.clone()),
+            _ => Content::Key,
         };
         let columns = self.table.columns.iter();
-        columns.map(|column| OutputColumn { name: column.name.clone(), content: content(column.column_type) }).collect()
+        columns
+            .map(|column| OutputColumn { name: column.name.clone(), content: content(&column.column_type) })
+            .collect()
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod settings;
 mod state;
-mod verification;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,13 +12,12 @@ use datafusion::common::ScalarValue;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tailwater_model::{Ddl, Error, ErrorKind, ObjectName, RequestId, Result, TableId, TableName, Verification};
+use tailwater_model::{Error, ErrorKind, RequestId, Result};
 use tokio::time::Instant;
 
 pub(crate) use self::settings::POSTGRES_VERSION;
 use self::state::State;
 use crate::error::from_datafusion;
-use crate::plan::no_such_table;
 use crate::statement::Command;
 use crate::{Engine, Statement, query};
 
@@ -61,18 +59,18 @@ pub enum Output {
 }
 
 impl Outcome {
-    fn rows(batch: RecordBatch) -> Self {
+    pub(crate) fn rows(batch: RecordBatch) -> Self {
         let output = Output::Rows { schema: batch.schema(), batches: stream::iter([Ok(batch)]).boxed() };
         Self { notices: Vec::new(), output }
     }
 
-    fn done(tag: &str) -> Self {
+    pub(crate) fn done(tag: &str) -> Self {
         Self { notices: Vec::new(), output: Output::Done { tag: tag.to_owned() } }
     }
 }
 
 pub struct Session {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     access: Access,
     state: Mutex<State>,
 }
@@ -101,7 +99,7 @@ impl Session {
         let schema = match &statement.0 {
             Command::Query(query) => return query::describe(&self.engine, query, parameter_hints).await,
             Command::Show(name) => Some(self.show(name.as_deref())?.schema()),
-            Command::Verify(_) => Some(verification::row(&Verification::default())?.schema()),
+            Command::Run(statement) => return statement.describe(self, parameter_hints).await,
             _ => None,
         };
         Ok(Description { parameter_types: Vec::new(), schema })
@@ -119,8 +117,8 @@ impl Session {
         };
         let deadline = Instant::now() + limit;
         let running = tokio::time::timeout_at(deadline, self.run(&statement.0, parameters, request));
-        let mut outcome = running.await.map_err(|_| match statement.0 {
-            Command::Define(_) => timed_out(limit).with_hint("It may still take effect"),
+        let mut outcome = running.await.map_err(|_| match &statement.0 {
+            Command::Run(statement) if statement.writes() => timed_out(limit).with_hint("It may still take effect"),
             _ => timed_out(limit),
         })??;
         if let Output::Rows { schema, batches } = outcome.output {
@@ -134,7 +132,6 @@ impl Session {
     }
 
     async fn run(&self, command: &Command, parameters: Vec<ScalarValue>, request: RequestId) -> Result<Outcome> {
-        let backend = &self.engine.node.backend;
         match command {
             Command::Query(query) => {
                 let max_staleness = self.state.lock().settings().max_staleness();
@@ -142,13 +139,7 @@ impl Session {
                 let query::Answer { notices, schema, batches } = query::run(&self.engine, &request).await?;
                 Ok(Outcome { notices, output: Output::Rows { schema, batches } })
             }
-            Command::Define(ddl) => self.define(ddl.clone(), request).await,
-            Command::Sync(name) => {
-                backend.sync(self.table(name).await?).await.map(|()| Outcome::done("SYNC CDC TABLE"))
-            }
-            Command::Verify(name) => {
-                verification::row(&backend.verify(self.table(name).await?).await?).map(Outcome::rows)
-            }
+            Command::Run(statement) => statement.run(self, parameters, request).await,
             Command::Show(name) => self.show(name.as_deref()).map(Outcome::rows),
             Command::Set { name, value, local } => {
                 let set = if *local { State::set_local } else { State::set };
@@ -165,12 +156,8 @@ impl Session {
         }
     }
 
-    async fn table(&self, name: &TableName) -> Result<TableId> {
-        Ok(self.engine.node.backend.catalog().await?.table(name).ok_or_else(|| no_such_table(name))?.id)
-    }
-
-    async fn define(&self, mut ddl: Ddl, request: RequestId) -> Result<Outcome> {
-        let (backend, tag) = (&self.engine.node.backend, tag(&ddl));
+    /// Refuses a statement that writes if this session may not, and notes it for `ROLLBACK` otherwise.
+    pub(crate) fn begin_write(&self, tag: &str) -> Result<()> {
         let denied = |why| Error::new(ErrorKind::PermissionDenied, format!("{tag} is not allowed {why}"));
         if self.access == Access::ReadOnly {
             return Err(denied("with a read-only token").with_hint("Connect with the full token"));
@@ -178,15 +165,8 @@ impl Session {
         if self.state.lock().read_only() {
             return Err(denied("in a read-only transaction"));
         }
-        // `CREATE LOCATION Prod` makes `prod`, and `LOCATION = 'Prod'` means it.
-        if let Ddl::CreateStream { location, .. } = &mut ddl
-            && location.contains(|c: char| c.is_ascii_uppercase())
-            && backend.catalog().await?.location(location).is_none()
-        {
-            location.make_ascii_lowercase();
-        }
         self.state.lock().note_definition();
-        backend.define(ddl, request).await.map(|()| Outcome::done(tag))
+        Ok(())
     }
 
     fn show(&self, name: Option<&str>) -> Result<RecordBatch> {
@@ -201,18 +181,6 @@ impl Session {
         let column =
             |(name, values): (&'static str, Vec<&str>)| (name, Arc::new(StringArray::from(values)) as ArrayRef);
         RecordBatch::try_from_iter(columns.into_iter().map(column)).map_err(|cause| from_datafusion(cause.into()))
-    }
-}
-
-fn tag(ddl: &Ddl) -> &'static str {
-    match ddl {
-        Ddl::CreateLocation { .. } => "CREATE LOCATION",
-        Ddl::CreateStream { .. } => "CREATE STREAM",
-        Ddl::CreateCdcTable { .. } => "CREATE CDC TABLE",
-        Ddl::AlterCdcTable { .. } => "ALTER CDC TABLE",
-        Ddl::Drop { object: ObjectName::Location(_), .. } => "DROP LOCATION",
-        Ddl::Drop { object: ObjectName::Stream(_), .. } => "DROP STREAM",
-        Ddl::Drop { object: ObjectName::CdcTable(_), .. } => "DROP CDC TABLE",
     }
 }
 

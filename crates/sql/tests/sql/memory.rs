@@ -8,14 +8,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tailwater_catalog::streams::StreamCommand;
 use tailwater_catalog::{Catalog, ClusterSpec, Command, Duty, NodeRecord, Request};
 use tailwater_document::{parse_json, write_key};
 use tailwater_model::{
-    ClusterStatus, Ddl, Error, ErrorKind, IngestState, KeyRange, NodeId, NodeState, NodeStatus, Peer, RequestId,
-    Result, Role, ShardId, ShardStatus, SourcePosition, Table, TableId, TableName, TableStatus, UnixMillis,
-    Verification,
+    ClusterStatus, Ddl, Error, ErrorKind, IngestState, KeyRange, Location, LocationId, MirrorId, NodeId, NodeState,
+    NodeStatus, Origin, Peer, RequestId, Result, Role, ShardId, ShardStatus, SourcePosition, Table, TableId, TableName,
+    TableStatus, UnixMillis, Verification,
 };
 use tailwater_proto::{PeerChannel, PeerHeaders};
+use tailwater_sql::application::ApplicationBackend;
+use tailwater_sql::plain::PlainBackend;
 use tailwater_sql::{Backend, RowVisitor, ShardSnapshot};
 use tonic::transport::Endpoint;
 
@@ -109,25 +112,20 @@ impl Backend for MemoryBackend {
         let mut world = self.world.lock();
         world.definitions.push(ddl.clone());
         let command = match ddl {
-            Ddl::CreateLocation { name, if_not_exists, source, url, user, .. } => Command::CreateLocation {
-                name,
-                if_not_exists,
-                source,
-                url,
-                user,
-                password: None,
-                created: UnixMillis(0),
-            },
-            Ddl::CreateStream { name, if_not_exists, location, collection } => Command::CreateStream {
+            Ddl::CreateLocation { name, if_not_exists, source, url, user, options, .. } => {
+                let (id, created) = (LocationId(0), UnixMillis(0));
+                let location = Location { id, name, source, url, user, password: None, options, created };
+                Command::CreateLocation { location, if_not_exists }
+            }
+            Ddl::CreateStream { name, if_not_exists, location, request } => Command::Stream(StreamCommand::Create {
                 name,
                 if_not_exists,
                 location: world.catalog.require_location(&location)?.id,
-                object: collection,
-                identity: None,
+                origin: Origin::of_documents(request.object, None, request.options),
                 position: SourcePosition { token: Some("start".into()), ..Default::default() },
-            },
-            Ddl::CreateCdcTable { name, if_not_exists, columns, on_history_lost } => {
-                Command::CreateTable { name, if_not_exists, columns, on_history_lost, down: BTreeSet::new() }
+            }),
+            Ddl::CreateCdcTable { name, if_not_exists, shape, on_history_lost } => {
+                Command::CreateTable { name, if_not_exists, shape, on_history_lost, down: BTreeSet::new() }
             }
             // These need a shard's answer, and the tests only look at what was asked.
             Ddl::AlterCdcTable { .. } | Ddl::Drop { .. } => return Ok(()),
@@ -170,6 +168,18 @@ impl Backend for MemoryBackend {
             nodes: world.peers.iter().map(node).collect(),
             shards: world.catalog.shards().map(shard).collect(),
         })
+    }
+
+    async fn sync_mirror(&self, _: MirrorId) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "mirrors are not supported in memory"))
+    }
+
+    fn plain(&self) -> Result<Arc<dyn PlainBackend>> {
+        Err(Error::new(ErrorKind::Unsupported, "plain tables are not supported in memory"))
+    }
+
+    fn applications(&self) -> Result<Arc<dyn ApplicationBackend>> {
+        Err(Error::new(ErrorKind::Unsupported, "applications are not supported in memory"))
     }
 
     fn node_id(&self) -> NodeId {

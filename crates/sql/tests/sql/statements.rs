@@ -1,8 +1,8 @@
 //! Our own statements, and those that are refused.
 
 use tailwater_model::{
-    Column, ColumnType, Ddl, ErrorKind, IngestState, ObjectName, OnHistoryLost, SourceKind, TableAction, TableName,
-    Verification,
+    Column, ColumnType, Ddl, ErrorKind, IngestState, ObjectName, OnHistoryLost, SourceKind, StreamRequest, TableAction,
+    TableName, TableShape, Verification,
 };
 use tailwater_sql::{Access, parse};
 
@@ -20,7 +20,7 @@ async fn a_script_as_people_save_it_becomes_definitions() {
     let fixture = Fixture::new(1, 1 << 20).await;
     assert_eq!(fixture.client(0).lines(script).await, ["DROP LOCATION"]);
     let alter = |action| Ddl::AlterCdcTable { name: TableName::in_default_schema("t"), action };
-    let column = |name: &str, column_type| Column { name: name.into(), column_type };
+    let column = |name: &str, column_type| Column::new(name, column_type);
     let expected = [
         Ddl::CreateLocation {
             name: "prod".into(),
@@ -29,17 +29,24 @@ async fn a_script_as_people_save_it_becomes_definitions() {
             url: "mongodb://localhost".into(),
             user: Some("a;b".into()),
             password: Some("it's; /* x".to_owned().into()),
+            options: Default::default(),
         },
         Ddl::CreateStream {
             name: "S".into(),
             if_not_exists: false,
             location: "prod".into(),
-            collection: "app.o's".into(),
+            request: StreamRequest { object: "app.o's".into(), ..Default::default() },
         },
         Ddl::CreateCdcTable {
             name: TableName { schema: "m".into(), name: "fs.files".into() },
             if_not_exists: false,
-            columns: vec![column("doc", ColumnType::Json), column("_id", ColumnType::Text)],
+            shape: TableShape {
+                columns: vec![
+                    column("doc", ColumnType::Json),
+                    Column { not_null: true, ..column("_id", ColumnType::Text) },
+                ],
+                ..TableShape::of_documents()
+            },
             on_history_lost: OnHistoryLost::Reload,
         },
         alter(TableAction::Attach { stream: "S".into() }),
@@ -72,7 +79,11 @@ async fn mistakes_name_their_cause() {
                 ("CREATE CDC TABLE t (_id TEXT PRIMARY KEY, doc JSON) WITH (ON_HISTORY_LOST = 'skip')", "'reload'"),
                 ("CREATE CDC TABLE information_schema.t (_id TEXT PRIMARY KEY, doc JSON)", "reserved"),
                 ("CREATE LOCATION l WITH (SOURCE = 'MONGODB')", "needs URL"),
-                ("CREATE STREAM s LOCATION = 'l' COLLECTION = 'a.b' COLOUR = 'red'", "LOCATION and COLLECTION"),
+                ("CREATE STREAM s LOCATION = 'l' COLOUR = 'red'", "needs COLLECTION"),
+                ("CREATE MIRROR m LOCATION = 'l' COLLECTIONS = 'a.$, b.$'", "one database"),
+                ("CREATE MIRROR m LOCATION = 'l' COLLECTIONS = 'a.*'", "the wildcard is $"),
+                ("CREATE MIRROR m LOCATION = 'l' COLLECTIONS = 'a.$x'", "before its end"),
+                ("CREATE MIRROR m LOCATION = 'l' COLLECTIONS = 'a.$' CONSISTENT = 'maybe'", "TRUE or FALSE"),
                 ("SELECT status FROM orders", "doc.status"),
                 ("SELECT JSON_VALUE(doc, '$.a') FROM orders", "JSON_VALUE(doc.a.b)"),
                 ("SELECT doc.a FROM orders GROUP BY doc.b", "must appear in the GROUP BY"),
@@ -109,11 +120,7 @@ async fn files_writes_and_other_sources_are_unsupported() {
         "WITH x AS (SELECT 1) INSERT INTO orders SELECT * FROM x",
         "DROP TABLE orders",
         "PREPARE p AS SELECT 1",
-        "CREATE MIRROR m LOCATION = 'l' COLLECTIONS = 'db.$'",
-        "CREATE LOCATION l WITH (SOURCE = KAFKA, BROKERS = 'a:9092')",
-        "CREATE STREAM s LOCATION = 'l' TOPIC = 't'",
         "SELECT * FROM READ_STREAM(STREAM s, consume => false)",
-        "START APPLICATION a",
     ];
     Fixture::shop(1)
         .await

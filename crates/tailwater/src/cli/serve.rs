@@ -24,6 +24,10 @@ pub struct Serve {
     #[arg(long, env = "TAILWATER_DATA_DIR", value_name = "DIR", default_value = "./tailwater-data")]
     data_dir: PathBuf,
 
+    /// The only place that a statement can write files to [default: files, in the data directory]
+    #[arg(long, env = "TAILWATER_FILES_DIR", value_name = "DIR")]
+    files_dir: Option<PathBuf>,
+
     /// The address for gRPC, from clients and from other nodes
     #[arg(long, env = "TAILWATER_LISTEN", value_name = "ADDR", default_value = DEFAULT_LISTEN)]
     listen: String,
@@ -138,6 +142,7 @@ impl Serve {
         let (grpc, postgres, http) =
             (listeners.grpc.local_addr()?, listeners.postgres.local_addr()?, listeners.http.local_addr()?);
         let node = Node::open(NodeOptions {
+            files_dir: self.files_dir.unwrap_or_else(|| self.data_dir.join("files")),
             data_dir: self.data_dir,
             advertise: advertise.unwrap_or_else(|| grpc.to_string()),
             role: self.role,

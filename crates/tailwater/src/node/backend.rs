@@ -10,10 +10,12 @@ use tailwater_catalog::Catalog;
 use tailwater_consensus::{GroupId, Lane};
 use tailwater_ingest::Replica;
 use tailwater_model::{
-    ClusterStatus, Ddl, Error, ErrorKind, IngestState, KeyRange, NodeId, Peer, RequestId, Result, ShardId, TableId,
-    TableStatus, Verification,
+    ClusterStatus, Ddl, Error, ErrorKind, IngestState, KeyRange, MirrorId, NodeId, Peer, RequestId, Result, ShardId,
+    TableId, TableStatus, Verification,
 };
 use tailwater_proto::PeerChannel;
+use tailwater_sql::application::ApplicationBackend;
+use tailwater_sql::plain::PlainBackend;
 use tailwater_sql::{Backend, RowVisitor, ShardSnapshot};
 use tailwater_store::ShardView;
 
@@ -47,7 +49,19 @@ impl Backend for SqlBackend {
 
     async fn sync(&self, table: TableId) -> Result<()> {
         let shard = self.shard_of(table)?;
-        self.0.call_leader(GroupId::Shard(shard), Call::Sync { shard, table }, PATIENCE).await
+        self.0.call_leader(GroupId::Shard(shard), Call::Sync { shard, tables: vec![table] }, PATIENCE).await
+    }
+
+    async fn sync_mirror(&self, mirror: MirrorId) -> Result<()> {
+        self.0.sync_mirror(mirror).await
+    }
+
+    fn plain(&self) -> Result<Arc<dyn PlainBackend>> {
+        Ok(Arc::new(super::plain::Backend(self.0.clone())))
+    }
+
+    fn applications(&self) -> Result<Arc<dyn ApplicationBackend>> {
+        Ok(Arc::new(super::applications::Backend(self.0.clone())))
     }
 
     async fn verify(&self, table: TableId) -> Result<Verification> {
@@ -56,26 +70,7 @@ impl Backend for SqlBackend {
     }
 
     async fn table_statuses(&self, catalog: &Catalog) -> Result<Vec<TableStatus>> {
-        let shards: Vec<_> = catalog.shards().filter(|(_, placement)| placement.tables > 0).map(|(id, _)| id).collect();
-        let ask = |shard| {
-            self.0.call_leader::<Vec<TableStatus>>(GroupId::Shard(shard), Call::TableStatuses(shard), STATUS_PATIENCE)
-        };
-        let (mut known, mut failures) = (HashMap::new(), HashMap::new());
-        for (shard, answer) in shards.iter().zip(join_all(shards.iter().copied().map(ask)).await) {
-            match answer {
-                Ok(statuses) => known.extend(statuses.into_iter().map(|status| (status.table, status))),
-                Err(error) => drop(failures.insert(*shard, error)),
-            }
-        }
-        let statuses = catalog.tables().map(|table| {
-            known.remove(&table.id).unwrap_or_else(|| {
-                let last_error = failures.get(&table.shard()).cloned();
-                let out_of_reach = last_error.is_some() && table.stream.is_some();
-                let state = if out_of_reach { IngestState::Retrying } else { IngestState::Detached };
-                TableStatus { table: table.id, state, last_error, ..TableStatus::default() }
-            })
-        });
-        Ok(statuses.collect())
+        Ok(self.0.table_statuses(catalog).await)
     }
 
     async fn cluster_status(&self) -> Result<ClusterStatus> {
@@ -102,6 +97,32 @@ impl Backend for SqlBackend {
 
     fn channel(&self, peer: &Peer) -> Result<PeerChannel> {
         self.0.peers.channel(peer, Lane::Query)
+    }
+}
+
+impl Member {
+    /// One status for each CDC table.
+    pub async fn table_statuses(&self, catalog: &Catalog) -> Vec<TableStatus> {
+        let shards: Vec<_> = catalog.shards().filter(|(_, placement)| placement.tables > 0).map(|(id, _)| id).collect();
+        let ask = |shard| {
+            self.call_leader::<Vec<TableStatus>>(GroupId::Shard(shard), Call::TableStatuses(shard), STATUS_PATIENCE)
+        };
+        let (mut known, mut failures) = (HashMap::new(), HashMap::new());
+        for (shard, answer) in shards.iter().zip(join_all(shards.iter().copied().map(ask)).await) {
+            match answer {
+                Ok(statuses) => known.extend(statuses.into_iter().map(|status| (status.table, status))),
+                Err(error) => drop(failures.insert(*shard, error)),
+            }
+        }
+        let statuses = catalog.tables().filter(|table| table.is_cdc()).map(|table| {
+            known.remove(&table.id).unwrap_or_else(|| {
+                let last_error = failures.get(&table.shard()).cloned();
+                let out_of_reach = last_error.is_some() && table.stream.is_some();
+                let state = if out_of_reach { IngestState::Retrying } else { IngestState::Detached };
+                TableStatus { table: table.id, state, last_error, ..TableStatus::default() }
+            })
+        });
+        statuses.collect()
     }
 }
 

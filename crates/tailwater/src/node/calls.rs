@@ -30,14 +30,25 @@ pub enum Call {
     ReadIndex,
     /// To the catalog's leader → the entry's index, and `Result<Reply>`
     Propose(Box<tailwater_catalog::Request>),
-    /// To the shard's leader → `Option<SourcePosition>`
-    Control { shard: ShardId, table: TableId, intent: Intent },
+    /// To the shard's leader → `Vec<Option<SourcePosition>>`
+    Control {
+        shard: ShardId,
+        intents: Vec<(TableId, Intent)>,
+    },
     /// To the shard's leader → `()`
-    Sync { shard: ShardId, table: TableId },
+    Sync {
+        shard: ShardId,
+        tables: Vec<TableId>,
+    },
     /// To the shard's leader → `Verification`
-    Verify { shard: ShardId, table: TableId },
+    Verify {
+        shard: ShardId,
+        table: TableId,
+    },
     /// To the shard's leader → `Vec<TableStatus>`
     TableStatuses(ShardId),
+    Plain(super::plain::Call),
+    Application(super::applications::Call),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,7 +67,12 @@ impl Member {
         if node == self.id() {
             return codec::decode(&Box::pin(self.answer(call)).await?);
         }
-        let lane = if matches!(call, Call::TableStatuses(_)) { Lane::Query } else { Lane::Control };
+        let is_bulky = match &call {
+            Call::Plain(call) => call.is_bulky(),
+            Call::Application(call) => call.is_bulky(),
+            other => matches!(other, Call::TableStatuses(_)),
+        };
+        let lane = if is_bulky { Lane::Query } else { Lane::Control };
         let channel = self.peers.channel(&self.peers.peer(node)?, lane)?;
         let mut client = ClusterServiceClient::new(channel).max_decoding_message_size(MAX_PEER_MESSAGE_BYTES);
         codec::decode(&client.call(message(&call)).await.map_err(from_status)?.into_inner().payload)
@@ -83,10 +99,10 @@ impl Member {
                 let (index, reply) = self.catalog_group()?.submit(codec::encode(&request).into()).await?.await?;
                 codec::encode(&(index, codec::decode::<Result<Reply>>(&reply)?))
             }
-            Call::Control { shard, table, intent } => {
-                codec::encode(&self.replica(shard)?.control(table, intent).await?)
-            }
-            Call::Sync { shard, table } => codec::encode(&self.replica(shard)?.sync(table).await?),
+            Call::Control { shard, intents } => codec::encode(&self.replica(shard)?.control(intents).await?),
+            Call::Sync { shard, tables } => codec::encode(&self.replica(shard)?.sync(&tables).await?),
+            Call::Plain(call) => self.answer_plain(call).await?,
+            Call::Application(call) => self.answer_application(call).await?,
             Call::Verify { shard, table } => codec::encode(&self.replica(shard)?.verify(table).await?),
             Call::TableStatuses(shard) => {
                 let replica = self.replica(shard)?;

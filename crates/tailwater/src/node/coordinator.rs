@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tailwater_catalog::placement::{self, Health, Observations, ShardLoad};
 use tailwater_catalog::{Catalog, Command, Duty};
 use tailwater_consensus::Group;
@@ -113,20 +112,19 @@ impl Member {
             }
             let catalog = self.catalog.current();
             let pending = || catalog.tables_with_intents().filter_map(|table| Some((table, table.intent.as_ref()?)));
-            let left: Vec<_> = pending().filter(|(_, intent)| seen_before.contains(&intent.number)).collect();
+            let left = pending().filter(|(_, intent)| seen_before.contains(&intent.number)).map(|(table, _)| table);
             // Whatever fails here is still there in the next round.
-            join_all(
-                left.into_iter().map(|(table, intent)| self.finish_intent(table.id, table.shard(), intent.clone())),
-            )
-            .await;
+            let _ = self.finish_intents(&catalog, left.collect()).await;
             seen_before = pending().map(|(_, intent)| intent.number).collect();
 
             let plain = catalog.locations().filter_map(|location| match &location.password {
-                Some(StoredSecret::Plain(password)) => Some((location.id, self.secrets.seal(password)?)),
+                Some(StoredSecret::Plain(password)) => {
+                    Some((location.id, password.clone(), self.secrets.seal(password)?))
+                }
                 _ => None,
             });
-            for (location, sealed) in plain.collect::<Vec<_>>() {
-                let _ = self.propose(None, Command::SealPassword { location, sealed }).await;
+            for (location, plain, sealed) in plain.collect::<Vec<_>>() {
+                let _ = self.propose(None, Command::SealPassword { location, plain, sealed }).await;
                 group.checkpoint_soon();
             }
         }

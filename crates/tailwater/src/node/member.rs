@@ -1,6 +1,7 @@
 //! What a node's tasks share, and their start and end.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::catalog_machine::CatalogMachine;
 use super::data_dir::DataDir;
 use super::secrets::Secrets;
-use super::{MemoryBudget, NodeOptions};
+use super::{MemoryBudget, NodeOptions, applications, mirrors, plain};
 
 const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -38,6 +39,10 @@ pub struct Member {
     pub replicas: RwLock<BTreeMap<ShardId, Arc<Replica>>>,
     /// The leaders that other nodes last named.
     pub leaders: Mutex<HashMap<GroupId, NodeId>>,
+    pub files_dir: PathBuf,
+    pub mirrors: mirrors::State,
+    pub plain: plain::State,
+    pub applications: applications::State,
     pub joined: CancellationToken,
     pub stopping: CancellationToken,
 }
@@ -90,6 +95,10 @@ impl Member {
             catalog,
             replicas: RwLock::default(),
             leaders: Mutex::default(),
+            files_dir: options.files_dir,
+            mirrors: Default::default(),
+            plain: Default::default(),
+            applications: Default::default(),
             joined: CancellationToken::new(),
             stopping: CancellationToken::new(),
         };
@@ -116,6 +125,10 @@ impl Member {
                 never = self.follow_catalog() => Ok(never),
                 never = self.coordinate(&catalog, &founding) => Ok(never),
                 never = self.tidy_catalog(&catalog) => Ok(never),
+                never = self.watch_mirrors(&catalog) => Ok(never),
+                never = self.tidy_streams(&catalog) => Ok(never),
+                never = self.tidy_plain_tables(&catalog) => Ok(never),
+                never = self.run_applications() => Ok(never),
             }
         };
         let Err(error): Result<std::convert::Infallible> = tasks.await;

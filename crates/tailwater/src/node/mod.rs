@@ -1,6 +1,7 @@
 //! One node of a cluster: its storage, its Raft groups, and its dealings with the other nodes.
 
 mod admin;
+mod applications;
 mod backend;
 mod calls;
 mod catalog_access;
@@ -10,9 +11,13 @@ mod data_dir;
 mod ddl;
 mod formation;
 mod hosting;
+mod intents;
 mod member;
+mod mirrors;
+mod plain;
 mod routing;
 mod secrets;
+mod streams;
 mod survey;
 
 use std::path::PathBuf;
@@ -30,6 +35,8 @@ use self::member::Member;
 
 pub struct NodeOptions {
     pub data_dir: PathBuf,
+    /// The only place that statements can write files to.
+    pub files_dir: PathBuf,
     pub advertise: String,
     pub role: Role,
     pub peers: Vec<String>,

@@ -36,15 +36,19 @@ impl Secrets {
     }
 
     pub fn connection(&self, location: &Location) -> Result<Connection> {
-        let password = match &location.password {
-            None => None,
-            Some(StoredSecret::Plain(password)) => Some(password.clone()),
-            Some(StoredSecret::Sealed(sealed)) => Some(self.unseal(sealed).ok_or_else(|| {
-                Error::new(ErrorKind::Invalid, format!("cannot decrypt the password of location {}", location.name))
+        let Location { name, source, url, user, password, options, .. } = location.clone();
+        let password = password.map(|password| self.open(&password, &format!("location {name}"))).transpose()?;
+        Ok(Connection { source, url, user, password, options })
+    }
+
+    pub fn open(&self, password: &StoredSecret, owner: &str) -> Result<Secret> {
+        match password {
+            StoredSecret::Plain(password) => Ok(password.clone()),
+            StoredSecret::Sealed(sealed) => self.unseal(sealed).ok_or_else(|| {
+                Error::new(ErrorKind::Invalid, format!("cannot decrypt the password of {owner}"))
                     .with_hint("Start every node with the --secret-key that it was stored under")
-            })?),
-        };
-        Ok(Connection { source: location.source, url: location.url.clone(), user: location.user.clone(), password })
+            }),
+        }
     }
 
     fn unseal(&self, sealed: &[u8]) -> Option<Secret> {

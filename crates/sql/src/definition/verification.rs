@@ -9,7 +9,7 @@ use tailwater_model::{Error, ErrorKind, Result, Verification};
 
 use crate::error::from_datafusion;
 
-pub(super) fn row(found: &Verification) -> Result<RecordBatch> {
+pub(super) fn row(found: &Verification, _table: Option<&tailwater_model::Table>) -> Result<RecordBatch> {
     let count = |rows: u64| Arc::new(Int64Array::from(vec![rows as i64])) as ArrayRef;
     let columns = [
         ("source_rows", count(found.source_rows)),

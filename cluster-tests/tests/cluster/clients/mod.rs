@@ -1,0 +1,1 @@
+//! The SDKs, and the clients of the Postgres wire.

@@ -1,0 +1,1 @@
+//! Cosmos DB, through the test gateway.

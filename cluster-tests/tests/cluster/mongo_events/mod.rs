@@ -1,0 +1,1 @@
+//! A collection's events and snapshots in SQL.

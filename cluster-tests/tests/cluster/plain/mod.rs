@@ -1,0 +1,1 @@
+//! Plain tables, views and consuming reads.

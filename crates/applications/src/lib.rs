@@ -1,0 +1,1 @@
+//! The actors that deliver a source's events to outside targets.

@@ -1,0 +1,1 @@
+//! Where applications deliver to.

@@ -1,0 +1,1 @@
+//! Applications, which deliver a source's events to outside targets.

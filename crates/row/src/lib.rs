@@ -1,0 +1,1 @@
+//! Typed rows and keys: their encoding, from text and to and from Arrow.

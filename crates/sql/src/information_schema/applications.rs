@@ -1,0 +1,3 @@
+use super::View;
+
+pub(super) static VIEWS: &[View] = &[];
