@@ -1,6 +1,6 @@
 //! ISO 8601 text for dates. A BSON date reaches a thousand times further than `chrono` does.
 
-use chrono::{DateTime, Datelike, NaiveDate};
+use chrono::{Datelike, NaiveDate, NaiveTime};
 
 pub(crate) const NANOS_PER_MILLI: i128 = 1_000_000;
 const MILLIS_PER_DAY: i64 = 86_400_000;
@@ -8,11 +8,23 @@ const MILLIS_PER_DAY: i64 = 86_400_000;
 const DAYS_PER_CYCLE: i64 = 146_097;
 const YEARS_PER_CYCLE: i64 = 400;
 
+/// The year, month and day that lie so many days after 1970-01-01. The year before 1 is 0.
+pub fn calendar_date(epoch_days: i64) -> (i64, u32, u32) {
+    let date = NaiveDate::from_epoch_days(epoch_days.rem_euclid(DAYS_PER_CYCLE) as i32).unwrap_or_default();
+    (i64::from(date.year()) + epoch_days.div_euclid(DAYS_PER_CYCLE) * YEARS_PER_CYCLE, date.month(), date.day())
+}
+
+/// The reverse of [`calendar_date`]. `None` if there is no such day.
+pub fn epoch_days(year: i32, month: u32, day: u32) -> Option<i64> {
+    let year = i64::from(year);
+    let date = NaiveDate::from_ymd_opt(year.rem_euclid(YEARS_PER_CYCLE) as i32, month, day)?;
+    Some(i64::from(date.to_epoch_days()) + year.div_euclid(YEARS_PER_CYCLE) * DAYS_PER_CYCLE)
+}
+
 /// Appends the date in UTC, with milliseconds unless they are zero. A year outside 0 to 9999 has a sign.
 pub(crate) fn write_iso(millis: i64, out: &mut String) {
     let (days, time) = (millis.div_euclid(MILLIS_PER_DAY), millis.rem_euclid(MILLIS_PER_DAY));
-    let date = NaiveDate::from_epoch_days(days.rem_euclid(DAYS_PER_CYCLE) as i32).unwrap_or_default();
-    let year = i64::from(date.year()) + days.div_euclid(DAYS_PER_CYCLE) * YEARS_PER_CYCLE;
+    let (year, month, day) = calendar_date(days);
     match year {
         ..0 => out.push('-'),
         10_000.. => out.push('+'),
@@ -22,7 +34,7 @@ pub(crate) fn write_iso(millis: i64, out: &mut String) {
     let digits = digits.format(year.abs());
     out.extend([&"0000"[digits.len().min(4)..], digits]);
     let digit = |number: i64| char::from(b'0' + (number % 10) as u8);
-    let (month, day) = (date.month().into(), date.day().into());
+    let (month, day) = (month.into(), day.into());
     let (hour, minute, second) = (time / 3_600_000, time / 60_000 % 60, time / 1000 % 60);
     for (separator, number) in [('-', month), ('-', day), ('T', hour), (':', minute), (':', second)] {
         out.extend([separator, digit(number / 10), digit(number)]);
@@ -40,16 +52,13 @@ pub fn parse_timestamp_nanos(text: &str) -> Option<i128> {
     if year.len() < 4 {
         return None;
     }
-    let year = i64::from(year.parse::<i32>().ok()?);
     let (month_and_day, time) = rest.split_once(['T', 't', ' ']).unwrap_or((rest, "00:00"));
     let (month, day) = month_and_day[1..].split_once('-')?;
     let (time, zone) = time.split_at(time.find(['Z', 'z', '+', '-']).unwrap_or(time.len()));
-    let date =
-        NaiveDate::from_ymd_opt(year.rem_euclid(YEARS_PER_CYCLE) as i32, month.parse().ok()?, day.parse().ok()?)?;
-    let since_1970 = date.and_time(time.parse().ok()?).and_utc() - DateTime::UNIX_EPOCH;
-    let cycles_millis = i128::from(year.div_euclid(YEARS_PER_CYCLE) * DAYS_PER_CYCLE) * i128::from(MILLIS_PER_DAY);
-    let seconds = since_1970.num_seconds() - zone_seconds(zone)?;
-    Some((cycles_millis + i128::from(seconds) * 1000) * NANOS_PER_MILLI + i128::from(since_1970.subsec_nanos()))
+    let days = epoch_days(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)?;
+    let since_midnight = time.parse::<NaiveTime>().ok()? - NaiveTime::MIN;
+    let seconds = days * (MILLIS_PER_DAY / 1000) + since_midnight.num_seconds() - zone_seconds(zone)?;
+    Some(i128::from(seconds) * 1000 * NANOS_PER_MILLI + i128::from(since_midnight.subsec_nanos()))
 }
 
 /// Nothing, `Z`, `+02`, `+0200` or `+02:00`.

@@ -15,9 +15,9 @@ mod path;
 pub mod tag;
 mod value;
 
-pub use date::parse_timestamp_nanos;
+pub use date::{calendar_date, epoch_days, parse_timestamp_nanos};
 pub use decimal::Decimal;
-pub use json::{InvalidJson, parse_json, write_json, write_scalar_text};
+pub use json::{InvalidJson, parse_exact_json, parse_json, write_json, write_scalar_text};
 pub use key::{canonical_id_text, key_from_text, read_key, write_id_text, write_key, write_key_text};
 pub use number::Number;
 pub use path::{Scratch, Step};

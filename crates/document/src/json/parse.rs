@@ -3,7 +3,7 @@
 use super::{string, wrapper};
 use crate::build::{Length, begin_array_element};
 use crate::value::deeper;
-use crate::{Value, tag};
+use crate::{Decimal, Number, Value, tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid JSON: expected {expected} at byte {offset}")]
@@ -15,18 +15,31 @@ pub struct InvalidJson {
 /// Appends the value of relaxed or canonical Extended JSON, and returns it. An object that only resembles a wrapper,
 /// such as `{"$oid": 1}`, stays an object, as does one whose `$` is written as an escape.
 pub fn parse_json<'a>(text: &str, out: &'a mut Vec<u8>) -> Result<Value<'a>, InvalidJson> {
-    parse(text, true, out)
+    parse(text, Dialect::Extended, out)
 }
 
 /// As [`parse_json`], but every object stays an object.
 pub(crate) fn parse_plain_json<'a>(text: &str, out: &'a mut Vec<u8>) -> Result<Value<'a>, InvalidJson> {
-    parse(text, false, out)
+    parse(text, Dialect::Plain, out)
 }
 
-fn parse<'a>(text: &str, extended: bool, out: &'a mut Vec<u8>) -> Result<Value<'a>, InvalidJson> {
+/// For JSON that has nothing to do with BSON: every object stays an object, and no number is rounded. One that no
+/// double prints as becomes a decimal, and one that no decimal holds is an error.
+pub fn parse_exact_json<'a>(text: &str, out: &'a mut Vec<u8>) -> Result<Value<'a>, InvalidJson> {
+    parse(text, Dialect::Exact, out)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Extended,
+    Plain,
+    Exact,
+}
+
+fn parse<'a>(text: &str, dialect: Dialect, out: &'a mut Vec<u8>) -> Result<Value<'a>, InvalidJson> {
     let start = out.len();
     let rest = text.strip_prefix('\u{FEFF}').unwrap_or(text).as_bytes();
-    let mut parser = Parser { rest, out, extended, unwrapped: Vec::new() };
+    let mut parser = Parser { rest, out, dialect, unwrapped: Vec::new() };
     match parser.whole_text() {
         Ok(tag) => Ok(Value { tag, bytes: &out[start..] }),
         Err(expected) => {
@@ -43,7 +56,7 @@ type Parsed = Result<u8, &'static str>;
 struct Parser<'a> {
     rest: &'a [u8],
     out: &'a mut Vec<u8>,
-    extended: bool,
+    dialect: Dialect,
     unwrapped: Vec<u8>,
 }
 
@@ -68,7 +81,7 @@ impl Parser<'_> {
     fn object(&mut self, depth: usize) -> Parsed {
         let start = self.out.len();
         let length = Length::reserve(self.out);
-        let mut may_be_wrapper = self.extended;
+        let mut may_be_wrapper = self.dialect == Dialect::Extended;
         let mut more = !self.take(b"}");
         while more {
             if !self.take(b"\"") {
@@ -145,7 +158,12 @@ impl Parser<'_> {
             self.emit(tag::INT64, &long.to_le_bytes())
         } else {
             let double = text.parse::<f64>().ok().filter(|double| double.is_finite());
-            self.emit(tag::DOUBLE, &double.ok_or("a number within the range of a double")?.to_le_bytes())
+            if self.dialect == Dialect::Exact && !double.is_some_and(|double| prints_as(double, text)) {
+                let bits = Decimal::parse(text).and_then(Decimal::to_bits);
+                self.emit(tag::DECIMAL, &bits.ok_or("a number of at most 34 digits")?.to_le_bytes())
+            } else {
+                self.emit(tag::DOUBLE, &double.ok_or("a number within the range of a double")?.to_le_bytes())
+            }
         };
         self.rest = rest;
         parsed
@@ -171,6 +189,13 @@ impl Parser<'_> {
             self.rest = rest;
         }
     }
+}
+
+/// Whether the double that was read from this text prints as the same number.
+fn prints_as(double: f64, text: &str) -> bool {
+    let printed = || Number::Double(double).to_decimal().zip(Decimal::parse(text));
+    text.len() <= f64::DIGITS as usize && double.is_normal()
+        || printed().is_some_and(|(printed, written)| printed.compare(written).is_eq())
 }
 
 /// What follows the JSON number that the text starts with.
