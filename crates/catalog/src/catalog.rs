@@ -154,6 +154,10 @@ impl Catalog {
         self.tables.values()
     }
 
+    pub fn table_count(&self) -> usize {
+        self.tables.len()
+    }
+
     pub fn table(&self, name: &TableName) -> Option<&Table> {
         self.tables.named(name)
     }

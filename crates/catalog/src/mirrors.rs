@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tailwater_model::{
-    Condition, Control, DEFAULT_SCHEMA, Error, ErrorKind, Identifier, LocationId, Membership, Mirror, MirrorId,
-    MirrorSpec, MirrorState, NodeId, OnHistoryLost, Origin, Result, SourcePosition, Stream, StreamId, Table,
+    Condition, Control, DEFAULT_SCHEMA, Error, ErrorKind, Identifier, LocationId, Membership, Mirror, MirrorChanges,
+    MirrorId, MirrorSpec, MirrorState, NodeId, OnHistoryLost, Origin, Result, SourcePosition, Stream, StreamId, Table,
     TableAction, TableId, TableName, TableShape,
 };
 
@@ -17,6 +17,7 @@ use crate::{Catalog, IntentsOf, Reply};
 pub enum MirrorCommand {
     Create { name: String, if_not_exists: bool, location: LocationId, spec: MirrorSpec },
     SetPaused { name: String, paused: bool },
+    Set { name: String, changes: MirrorChanges },
     Update(Findings),
 }
 
@@ -40,6 +41,8 @@ pub enum Finding {
     },
     Unfit(Error),
     Dropped,
+    /// The mirror no longer selects it.
+    LeftOut,
 }
 
 impl Catalog {
@@ -98,6 +101,13 @@ impl Catalog {
             }
             MirrorCommand::SetPaused { name, paused: true } => self.set_state(&name, MirrorState::Paused),
             MirrorCommand::SetPaused { name, paused: false } => self.set_state(&name, MirrorState::Running),
+            MirrorCommand::Set { name, changes } => {
+                let mut mirror = self.require_mirror(&name)?.clone();
+                mirror.spec.change(changes)?;
+                mirror.revision += 1;
+                self.mirrors.insert(mirror.id, name, mirror);
+                Ok(Reply::Done)
+            }
             MirrorCommand::Update(findings) => self.update_mirror(findings),
         }
     }
@@ -151,7 +161,7 @@ impl Catalog {
             let name = TableName { schema: mirror.name.clone(), name: collection };
             let table = match self.table(&name) {
                 Some(table) => table.id,
-                None if finding == Finding::Dropped => continue,
+                None if matches!(finding, Finding::Dropped | Finding::LeftOut) => continue,
                 None => self.add_member(&mut mirror, name.clone(), &down)?,
             };
             let condition = match finding {
@@ -167,6 +177,11 @@ impl Catalog {
                 }
                 // Its feed goes on to the drop, so that the table has all that came before.
                 Finding::Dropped => Condition::Dropped,
+                Finding::LeftOut => {
+                    let error = Error::new(ErrorKind::WrongState, "the mirror no longer selects the collection");
+                    self.record_intent(table, Control::Fail(error.with_hint(format!("Run DROP CDC TABLE {name}"))));
+                    Condition::Dropped
+                }
             };
             if let Some(table) = self.tables.get_mut(&table) {
                 table.membership = Some(Membership { mirror: id, condition });
@@ -232,8 +247,8 @@ impl Catalog {
                 refused(format!("mirror {mirror_name} is paused"), format!("Run ALTER MIRROR {mirror_name} RESUME"))
             }
             (_, Condition::Unfit(error)) => Err(error.clone().context(format!("{name} starts by itself once mended"))),
-            (TableAction::Reload, Condition::Dropped) => refused(
-                format!("the collection of {name} was dropped"),
+            (TableAction::Resume | TableAction::Reload, Condition::Dropped) => refused(
+                format!("the collection of {name} was dropped or left out"),
                 format!("The table reloads when a collection takes the name. To remove it, run DROP CDC TABLE {name}"),
             ),
             _ => Ok(()),
@@ -245,7 +260,7 @@ impl Catalog {
             Some(mirror) if table.condition() != &Condition::Dropped => {
                 Err(Error::new(ErrorKind::InUse, format!("{} belongs to mirror {}", table.name, mirror.name))
                     .with_hint(
-                        "It can be dropped once its collection has been. To leave a collection out, use EXCLUDE",
+                        "It can be dropped once its collection has been, or after ALTER MIRROR … SET (EXCLUDE = …)",
                     ))
             }
             _ => Ok(()),

@@ -19,6 +19,11 @@ pub trait Connector: Send + Sync {
     /// Checks the options and the prerequisites for a stream, and finds where it starts.
     async fn create_stream(&self, request: &StreamRequest) -> Result<NewStream>;
 
+    /// Makes what a new stream needs on the source, which [`Self::drop_stream`] removes, and says where it starts.
+    async fn establish(&self, stream: &NewStream) -> Result<SourcePosition> {
+        Ok(stream.position.clone())
+    }
+
     /// Removes what the stream has on the source. A repeat does nothing.
     async fn drop_stream(&self, _origin: &Origin) -> Result<()> {
         Ok(())

@@ -32,12 +32,17 @@ impl PieceCutter {
 
     /// Adds a row to the open transaction.
     pub fn push(&mut self, row: Row<'_>) {
+        self.open_rows().push(row);
+    }
+
+    /// Where the open transaction's next change goes.
+    pub fn open_rows(&mut self) -> &mut RowBatchBuilder {
         if self.open.size_bytes() >= ENTRY_TARGET_BYTES {
             self.cut_commit();
             self.pieces.push(Piece::Part(self.open.take()));
             self.open_has_parts = true;
         }
-        self.open.push(row);
+        &mut self.open
     }
 
     /// Ends the open transaction, which may be empty. `advance` moves the position past it.

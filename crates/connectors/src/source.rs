@@ -57,12 +57,15 @@ pub trait Feed: Send {
     /// Returns soon even if nothing has changed. The page after it is already being fetched.
     async fn next_page(&mut self) -> Result<FeedPage>;
 
+    /// Says that the caller waits for `whole_through` to reach `time`, which another node may have stored.
+    fn must_reach(&mut self, _time: SourceTime) {}
+
     /// Says that all before `position` is durable on a quorum.
     fn confirm(&mut self, _position: &SourcePosition) {}
 
-    /// In a feed of several objects, the index of the one that the last error is about, if it is about one only.
-    fn failed_member(&self) -> Option<usize> {
-        None
+    /// In a feed of several objects, the indexes of those that the last error is about. None, if it is the feed's own.
+    fn failed_members(&self) -> Vec<usize> {
+        Vec::new()
     }
 }
 

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use ractor::ActorRef;
-use tailwater_model::{Position, Result, StageId, TableId, UnixMillis};
-use tailwater_store::{Command, Operation, Outcome, Staged, Write};
+use tailwater_model::{Position, Result, StageId, TableId};
+use tailwater_store::{Command, Operation, Outcome, Staged, TableState, Write};
 
 use crate::Replica;
 use crate::writer::{self, Message};
@@ -27,7 +27,7 @@ impl Committer {
         Self { replica, writer, table, position, staged: None, unconfirmed: VecDeque::new() }
     }
 
-    /// Another committer at the same position, for chunks, which do not move it.
+    /// Another committer at the same position. Only one of the two may move it.
     pub fn fork(&self) -> Self {
         Self::new(self.replica.clone(), self.writer.clone(), self.table, self.position.clone())
     }
@@ -37,14 +37,25 @@ impl Committer {
         &self.position
     }
 
+    /// The table's state, as of the last confirmed write or later.
+    pub fn state(&self) -> Arc<TableState> {
+        self.replica.shard.table(self.table)
+    }
+
+    /// The command for the next write, which must be sent before any other.
+    pub fn command(&mut self, write: Write) -> Command {
+        let next =
+            write.destination().map_or_else(|| self.position.clone(), |to| self.position.advanced_to(to.clone()));
+        Command::new(self.table, Operation::Write { from: std::mem::replace(&mut self.position, next), write })
+    }
+
     pub async fn send(&mut self, write: Write) -> Result<()> {
-        let next = write.destination().map(|to| self.position.advanced_to(to.clone()));
-        let operation = Operation::Write { from: self.position.clone(), write };
-        let command = Command { table: self.table, at: UnixMillis::now(), operation };
+        let command = self.command(write);
+        self.send_command(command).await
+    }
+
+    pub async fn send_command(&mut self, command: Command) -> Result<()> {
         self.unconfirmed.push_back(writer::submit(&self.replica, &self.writer, command).await?.boxed());
-        if let Some(next) = next {
-            self.position = next;
-        }
         Ok(())
     }
 

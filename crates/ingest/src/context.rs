@@ -26,6 +26,7 @@ pub struct IngestOptions {
 pub struct Context {
     pub(crate) options: IngestOptions,
     pub sources: Sources,
+    locations: watch::Sender<()>,
     /// Tables that are in a round of their load. The rest wait, so that sources are not flooded either.
     pub(crate) load_slots: Semaphore,
     pub(crate) scan_slots: Semaphore,
@@ -42,6 +43,7 @@ impl Context {
         let max_proposed_bytes = (options.memory_bytes / 16).clamp(4 << 20, 64 << 20);
         Arc::new(Self {
             sources: Sources::new(options.memory_bytes * 5 / 16),
+            locations: watch::Sender::new(()),
             load_slots: Semaphore::new(scans),
             scan_slots: Semaphore::new(scans),
             proposed_bytes: Arc::new(Semaphore::new(max_proposed_bytes)),
@@ -66,6 +68,29 @@ impl Context {
 
     pub async fn connector(&self, location: &Location) -> Result<Arc<dyn Connector>> {
         self.sources.connector(location.id, &(self.options.open_location)(location)?).await
+    }
+
+    /// Resolves when the stream's location is no longer what it is at the call.
+    pub(crate) fn location_changes(&self, stream: Option<StreamId>) -> impl Future<Output = ()> + use<> {
+        let mut locations = self.locations.subscribe();
+        let catalog = self.catalog();
+        let known = stream.and_then(|stream| catalog.location_by_id(catalog.stream_by_id(stream)?.location)).cloned();
+        let current = self.options.catalog.clone();
+        async move {
+            while locations.changed().await.is_ok() {
+                // One that was not known may have come in time for the caller, who then starts again for nothing.
+                if known.as_ref().is_none_or(|known| current.borrow().location_by_id(known.id) != Some(known)) {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// To be called when the catalog's locations have changed. Each table watching the catalog would cost too much.
+    pub fn note_locations_changed(&self) {
+        let catalog = self.catalog();
+        self.sources.retain(|location| catalog.location_by_id(location).is_some());
+        self.locations.send_replace(());
     }
 
     pub(crate) async fn source(&self, table: TableId, stream: Option<StreamId>) -> Result<Arc<dyn Source>> {

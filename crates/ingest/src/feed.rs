@@ -3,75 +3,141 @@
 use std::time::{Duration, Instant};
 
 use tailwater_connectors::Piece;
-use tailwater_model::{Result, codec, failpoint};
+use tailwater_model::{Result, RowBatch, SourcePosition, SourceTime, UnixMillis, codec, failpoint};
 use tailwater_store::{Changes, Write};
+use tokio::sync::watch;
 
+use crate::Context;
+use crate::committer::Committer;
+use crate::progress::Progress;
 use crate::table_actor::Run;
 
 /// A position that moves with no rows is committed this often, so that it stays inside the source's history.
 const IDLE_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// With many tables it is less often, so that they cost no more than a few do.
+const IDLE_COMMIT_INTERVAL_PER_TABLE: Duration = Duration::from_millis(10);
+const MAX_IDLE_COMMIT_INTERVAL: Duration = Duration::from_secs(30);
+
+/// The end of some whole transactions.
+pub(crate) struct Cut {
+    pub to: SourcePosition,
+    pub whole_as_of: Option<UnixMillis>,
+    /// A copy that is loading must not serve before the feed is past this time.
+    pub settles_at: SourceTime,
+    pub at: Instant,
+}
+
+/// Turns one table's share of a feed into writes.
+pub(crate) struct Follower {
+    pub committer: Committer,
+    progress: watch::Sender<Progress>,
+    /// Set while the table's copy is loading, and the feed is not past its last scan.
+    pub catch_up_to: Option<SourceTime>,
+    between_rounds: bool,
+    staged_rows: usize,
+    committed_at: Instant,
+    idle_interval: Duration,
+    reached: Option<(SourceTime, Option<UnixMillis>)>,
+}
+
+impl Follower {
+    pub fn new(context: &Context, committer: Committer, progress: watch::Sender<Progress>) -> Self {
+        let state = committer.state();
+        let tables = context.options.catalog.borrow().table_count() as u32;
+        Self {
+            committer,
+            progress,
+            catch_up_to: state.load.as_ref().map(|load| load.catch_up_to),
+            between_rounds: state.load.as_ref().is_some_and(|load| !load.is_scanned()),
+            staged_rows: 0,
+            committed_at: Instant::now(),
+            idle_interval: (IDLE_COMMIT_INTERVAL_PER_TABLE * tables)
+                .clamp(IDLE_COMMIT_INTERVAL, MAX_IDLE_COMMIT_INTERVAL),
+            reached: None,
+        }
+    }
+
+    pub async fn stage(&mut self, rows: &RowBatch) -> Result<()> {
+        self.staged_rows += rows.len();
+        self.committer.stage(codec::encode(rows).into()).await
+    }
+
+    pub fn has_staged(&self) -> bool {
+        self.staged_rows > 0
+    }
+
+    /// The write that brings the table to the cut, unless that is not worth one.
+    pub fn write_for(&mut self, rows: RowBatch, cut: &Cut) -> Option<Write> {
+        let Cut { to, whole_as_of, settles_at, at } = cut;
+        self.reached = Some((to.whole_through, *whole_as_of));
+        if !self.between_rounds {
+            self.catch_up_to = self.catch_up_to.map(|time| time.max(*settles_at));
+        }
+        let caught_up = self.catch_up_to.take_if(|time| to.whole_through >= *time).is_some();
+        if caught_up && !self.between_rounds {
+            failpoint::pass("feed.before_swap");
+        }
+        let is_due = *at - self.committed_at >= self.idle_interval && *to != self.committer.position().source;
+        let staged = self.committer.take_staged();
+        (staged.is_some() || !rows.is_empty() || caught_up || is_due).then(|| {
+            self.committed_at = *at;
+            let row_count = (std::mem::take(&mut self.staged_rows) + rows.len()) as u64;
+            let (to, whole_as_of, settles_at) = (to.clone(), *whole_as_of, *settles_at);
+            Write::Changes(Changes { staged, rows, row_count, to, whole_as_of, settles_at })
+        })
+    }
+
+    /// Tells `SYNC` and the status how far the table is. All its writes must have been applied.
+    pub fn publish(&mut self) {
+        let Some((whole_through, whole_as_of)) = self.reached.take() else { return };
+        let serving = !self.between_rounds && self.catch_up_to.is_none();
+        self.progress.send_modify(|progress| {
+            // A page that ends in an error has no moment.
+            if whole_as_of.is_some() {
+                progress.retrying = None;
+            }
+            if serving {
+                progress.whole_through = Some(whole_through);
+                progress.whole_as_of = progress.whole_as_of.max(whole_as_of);
+            }
+        });
+    }
+}
 
 impl Run {
     /// Between the rounds of a load this returns once it is past the last scan. Otherwise it goes on for ever.
     pub async fn follow(&mut self) -> Result<()> {
-        let state = self.state();
-        let between_rounds = state.load.as_ref().is_some_and(|load| !load.is_scanned());
-        let mut catch_up_to = state.load.as_ref().map(|load| load.catch_up_to);
+        let mut table = Follower::new(&self.replica.context, self.committer.fork(), self.progress.clone());
         let from = &self.committer.position().source;
-        let mut feed = match catch_up_to {
-            Some(time) => self.source.feed_during_load(from, (!between_rounds).then_some(time)).await?,
+        let mut feed = match table.catch_up_to {
+            Some(time) => self.source.feed_during_load(from, (!table.between_rounds).then_some(time)).await?,
             None => self.source.feed(from).await?,
         };
-        let (mut committed_at, mut staged_rows) = (Instant::now(), 0);
-        loop {
+        table.catch_up_to.into_iter().for_each(|time| feed.must_reach(time));
+        let mut settles_at = SourceTime::default();
+        while !(table.between_rounds && table.catch_up_to.is_none()) {
             let page = feed.next_page().await?;
-            let (mut reached, settles_at) = (None, page.read_at);
-            if !between_rounds {
-                catch_up_to = catch_up_to.map(|time| time.max(settles_at));
-            }
+            settles_at = settles_at.max(page.read_at);
             for piece in page.pieces {
-                let (rows, to, whole_as_of) = match piece {
-                    Piece::Part(rows) => {
-                        staged_rows += rows.len();
-                        self.committer.stage(codec::encode(&rows).into()).await?;
-                        continue;
+                match piece {
+                    Piece::Part(rows) => table.stage(&rows).await?,
+                    Piece::Commit { rows, to, whole_as_of } => {
+                        let cut = Cut { to, whole_as_of, settles_at, at: Instant::now() };
+                        if let Some(write) = table.write_for(rows, &cut) {
+                            table.committer.send(write).await?;
+                        }
                     }
-                    Piece::Commit { rows, to, whole_as_of } => (rows, to, whole_as_of),
-                };
-                reached = Some((to.whole_through, whole_as_of));
-                let caught_up = catch_up_to.take_if(|time| to.whole_through >= *time).is_some();
-                if caught_up && !between_rounds {
-                    failpoint::pass("feed.before_swap");
-                }
-                let idle_commit_due =
-                    to != self.committer.position().source && committed_at.elapsed() >= IDLE_COMMIT_INTERVAL;
-                let staged = self.committer.take_staged();
-                if staged.is_some() || !rows.is_empty() || caught_up || idle_commit_due {
-                    let row_count = (std::mem::take(&mut staged_rows) + rows.len()) as u64;
-                    let changes = Changes { staged, rows, row_count, to, whole_as_of, settles_at };
-                    self.committer.send(Write::Changes(changes)).await?;
-                    committed_at = Instant::now();
                 }
             }
-            self.committer.confirm().await?;
-            feed.confirm(&self.committer.position().source);
+            table.committer.confirm().await?;
+            feed.confirm(&table.committer.position().source);
             drop(page.memory);
-
-            let serving = !between_rounds && catch_up_to.is_none();
-            self.progress.send_modify(|progress| {
-                let Some((whole_through, whole_as_of)) = reached else { return };
-                // A page that ends in an error has no moment.
-                if whole_as_of.is_some() {
-                    progress.retrying = None;
-                }
-                if serving {
-                    progress.whole_through = Some(whole_through);
-                    progress.whole_as_of = progress.whole_as_of.max(whole_as_of);
-                }
-            });
-            if between_rounds && catch_up_to.is_none() {
-                return Ok(());
-            }
+            table.publish();
         }
+        if table.has_staged() {
+            table.committer.commit(Write::Abandon).await?;
+        }
+        self.committer = table.committer.fork();
+        Ok(())
     }
 }

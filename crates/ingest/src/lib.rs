@@ -6,6 +6,7 @@
 
 mod committer;
 mod context;
+mod convoy;
 mod feed;
 mod load;
 mod policy;

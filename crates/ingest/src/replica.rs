@@ -1,16 +1,19 @@
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use ractor::Actor;
 use tailwater_consensus::Group;
-use tailwater_model::{Error, ErrorKind, Intent, Position, Result, SourcePosition, TableId, TableStatus, codec};
+use tailwater_model::{
+    Error, ErrorKind, Intent, MirrorId, Position, Result, SourcePosition, TableId, TableStatus, codec,
+};
 use tailwater_store::{Command, Operation, Outcome, Shard, TableState};
 use tokio::sync::watch;
 
 use crate::Context;
+use crate::convoy::Convoy;
 use crate::progress::{self, Progress};
 use crate::supervisor::Supervisor;
 
@@ -20,6 +23,7 @@ pub struct Replica {
     pub shard: Arc<Shard>,
     pub(crate) context: Arc<Context>,
     pub(crate) progress: Mutex<HashMap<TableId, watch::Sender<Progress>>>,
+    pub(crate) convoys: Mutex<HashMap<MirrorId, Weak<Convoy>>>,
     /// Makes the supervisor stop its actors and end.
     pub(crate) stopped: watch::Sender<bool>,
 }
@@ -27,7 +31,8 @@ pub struct Replica {
 impl Replica {
     pub async fn start(context: Arc<Context>, group: Arc<Group>, shard: Arc<Shard>) -> Result<Arc<Self>> {
         let stopped = watch::Sender::new(false);
-        let replica = Arc::new(Self { group, shard, context, progress: Mutex::default(), stopped });
+        let replica =
+            Arc::new(Self { group, shard, context, progress: Mutex::default(), convoys: Mutex::default(), stopped });
         let spawned = Actor::spawn(None, Supervisor(replica.clone()), ()).await;
         spawned.map_err(|cause| Error::new(ErrorKind::Internal, format!("cannot start a supervisor: {cause}")))?;
         Ok(replica)

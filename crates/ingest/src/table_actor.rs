@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tailwater_connectors::Source;
-use tailwater_model::{Error, ErrorKind, Result, TableId};
+use tailwater_model::{Error, ErrorKind, MirrorId, Result, TableId};
 use tailwater_store::{TableState, Write};
 use tokio::sync::watch;
 
 use crate::committer::Committer;
+use crate::convoy::Convoy;
 use crate::progress::Progress;
 use crate::{Replica, writer};
 
@@ -63,19 +64,45 @@ impl TableActor {
         }
         let mut committer =
             Committer::new(self.replica.clone(), self.writer.clone(), self.table, state.position.clone());
-        let reload = match order {
-            Order::Fail(error) => return committer.commit(Write::Fail(error)).await,
-            Order::Reload => true,
-            Order::RunAfter(_) => false,
-        };
+        match order {
+            Order::Fail(error) => {
+                // The rest of a consistent mirror goes on, and only a load can bring this table in step again.
+                if self.consistent_mirror()?.is_some() {
+                    committer.send(Write::NeedLoad).await?;
+                }
+                return committer.commit(Write::Fail(error)).await;
+            }
+            Order::Reload => committer.commit(Write::NeedLoad).await?,
+            Order::RunAfter(_) => {}
+        }
         if !state.staged.is_empty() {
             committer.commit(Write::Abandon).await?;
         }
-        let source = self.replica.context.source(self.table, state.stream).await?;
-        let progress = self.replica.progress_of(self.table);
-        let mut run = Run { replica: self.replica.clone(), table: self.table, source, committer, progress };
-        run.load(reload || state.needs_load).await?;
-        run.follow().await
+        let context = &self.replica.context;
+        let altered = context.location_changes(state.stream);
+        let ingest = async {
+            let source = context.source(self.table, state.stream).await?;
+            let progress = self.replica.progress_of(self.table);
+            let mut run = Run { replica: self.replica.clone(), table: self.table, source, committer, progress };
+            run.load(run.state().needs_load).await?;
+            match self.consistent_mirror()? {
+                Some(mirror) => {
+                    Err(Convoy::travel(&self.replica, mirror, (self.table, self.generation), self.writer.clone()).await)
+                }
+                None => run.follow().await,
+            }
+        };
+        tokio::select! {
+            ended = ingest => ended,
+            () = altered => Err(Error::new(ErrorKind::Fenced, "the location was altered")),
+        }
+    }
+
+    fn consistent_mirror(&self) -> Result<Option<MirrorId>> {
+        let catalog = self.replica.context.catalog();
+        let table =
+            catalog.table_by_id(self.table).ok_or_else(|| Error::new(ErrorKind::Fenced, "the table was dropped"))?;
+        Ok(catalog.mirror_of(table).filter(|mirror| mirror.spec.consistent).map(|mirror| mirror.id))
     }
 }
 

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, MirrorSpec, OnHistoryLost, Options, Secret, SourceKind, TableKind, TableName};
+use crate::{Column, MirrorChanges, MirrorSpec, OnHistoryLost, Options, Secret, SourceKind, TableKind, TableName};
 
 /// A parsed statement about locations, streams, CDC tables or mirrors.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,10 @@ pub enum Ddl {
     AlterMirror {
         name: String,
         paused: bool,
+    },
+    SetMirror {
+        name: String,
+        changes: MirrorChanges,
     },
     Drop {
         object: ObjectName,

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, LocationId, MirrorId, Options, Selection, ShardId};
+use crate::{Error, ErrorKind, LocationId, MirrorId, Options, Pattern, Result, Selection, ShardId};
 
 /// What `CREATE MIRROR` asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,36 @@ pub struct MirrorSpec {
     pub consistent: bool,
     /// Given to each of its streams.
     pub options: Options,
+}
+
+/// What `ALTER MIRROR … SET` gives. The rest stays.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MirrorChanges {
+    pub include: Option<Vec<Pattern>>,
+    pub exclude: Option<Vec<Pattern>>,
+    pub enable_images: Option<bool>,
+}
+
+impl MirrorSpec {
+    pub fn change(&mut self, MirrorChanges { include, exclude, enable_images }: MirrorChanges) -> Result<()> {
+        include.into_iter().for_each(|include| self.collections.include = include);
+        exclude.into_iter().for_each(|exclude| self.collections.exclude = exclude);
+        self.enable_images = enable_images.unwrap_or(self.enable_images);
+        self.check()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (Selection { include, exclude }, database) = (&self.collections, &self.database);
+        match include.iter().chain(exclude).find(|pattern| pattern.database != *database) {
+            _ if include.is_empty() => Err(Error::new(ErrorKind::Invalid, "COLLECTIONS is empty")),
+            None => Ok(()),
+            Some(other) => Err(Error::new(
+                ErrorKind::Invalid,
+                format!("a mirror is of one database, and {other} is not in {database}"),
+            )
+            .with_hint("Create a mirror for each database")),
+        }
+    }
 }
 
 /// A schema with a CDC table for each matching collection of one database.
@@ -52,5 +82,6 @@ pub enum Condition {
     Sound,
     /// It does not meet a prerequisite. Its table starts by itself once it does.
     Unfit(Error),
+    /// It is gone, or the mirror no longer selects it.
     Dropped,
 }

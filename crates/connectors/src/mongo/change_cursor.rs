@@ -3,19 +3,24 @@
 //! No event says that a cluster time is over. A post-batch token proves it for all earlier times. On a replica set an
 //! empty batch proves it for the token's own time too, provided that the time had come when the batch was asked for:
 //! a new stream's token is one tick ahead.
+//!
+//! A cursor is opened by cluster time, never by token: a token is valid only on a stream that emits its event, and
+//! cursors are shared. So it may repeat the events of its first cluster time, which [`Token::is_within`] tells.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use bson::{Document, RawDocumentBuf, doc, rawdoc};
+use bson::{Bson, Document, RawDocumentBuf, doc, rawdoc};
 use mongodb::{ClientSession, Database};
+use tailwater_document::Value;
 use tailwater_model::{Error, ErrorKind, Result, SourcePosition, SourceTime, UnixMillis};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Collection;
 use super::deployment::Member;
 use super::errors::{classify, malformed};
-use super::reply::{Reply, just_before, timestamp};
+use super::reply::{Reply, Token, just_before, timestamp};
+use super::{Collection, Deployment};
+use crate::sources::FeedLimits;
 
 /// A large page's reply, the driver's copy of it, and its rows.
 pub(crate) const LARGE_PAGE_MEMORY_BYTES: usize = 3 * LARGE_PAGE_BYTES;
@@ -26,6 +31,33 @@ const SMALL_PAGE_BYTES: usize = 512 << 10;
 /// An event ends the wait at once. Its length is how long `SYNC` may take to learn that there is none.
 const IDLE_WAIT: Duration = Duration::from_millis(200);
 const BRIEF_WAIT: Duration = Duration::from_millis(1);
+
+/// What a change stream is opened on.
+#[derive(Clone)]
+pub(super) struct Watch {
+    pub deployment: Arc<Deployment>,
+    pub database: Database,
+    /// `None` is the whole database.
+    pub collection: Option<String>,
+    /// Those of the `$changeStream` stage.
+    pub options: Document,
+    pub stages: Vec<Document>,
+    pub limits: Arc<FeedLimits>,
+}
+
+impl Watch {
+    pub fn of(collection: &Collection, stages: Vec<Document>) -> Self {
+        Self {
+            deployment: collection.deployment.clone(),
+            database: collection.database.clone(),
+            collection: Some(collection.name.clone()),
+            // With `required`, one missing image would also cost the events before it in the batch.
+            options: doc! { "fullDocument": "whenAvailable" },
+            stages,
+            limits: collection.limits.clone(),
+        }
+    }
+}
 
 pub(super) struct ChangeCursor {
     database: Database,
@@ -50,36 +82,48 @@ pub(super) struct Batch {
     pub is_empty: bool,
     /// This and the earlier batches hold every event up to this time.
     pub whole_through: SourceTime,
-    /// Whether no further event has the cluster time of the last.
-    pub ends_transaction: bool,
+    pub through_router: bool,
+    /// Whether the source has more to send at once.
+    pub is_behind: bool,
     /// Whether `whole_through` is the end of a slice. Events past it belong to the next one.
-    pub ends_slice: bool,
+    pub(super) ends_slice: bool,
     /// When the source stood at `whole_through`, by this node's clock, or earlier.
     pub whole_as_of: UnixMillis,
     pub memory: Option<OwnedSemaphorePermit>,
 }
 
+impl Batch {
+    /// The events in order, each with its token.
+    pub fn events(&self) -> Result<impl Iterator<Item = Result<(Value<'_>, Token<'_>)>>> {
+        let events = Reply::new(&self.reply).documents()?;
+        let events = events.map(|event| event.and_then(|event| Ok((event, Token::new(event.get("_id"))?))));
+        Ok(events
+            .take_while(|event| !matches!(event, Ok((_, token)) if self.ends_slice && token.time > self.whole_through)))
+    }
+}
+
 impl ChangeCursor {
     pub async fn open(collection: &Collection, from: &SourcePosition, stages: Vec<Document>) -> Result<Self> {
-        // With `required`, one missing image would also cost the events before it in the batch.
-        let mut options = doc! { "fullDocument": "whenAvailable" };
-        match &from.token {
-            Some(token) => options.insert("resumeAfter", doc! { "_data": token }),
-            None => options.insert("startAtOperationTime", timestamp(SourceTime(from.whole_through.0 + 1))),
-        };
+        Self::open_after(&Watch::of(collection, stages), from.whole_through).await
+    }
+
+    pub async fn open_after(watch: &Watch, time: SourceTime) -> Result<Self> {
+        let mut options = watch.options.clone();
+        options.insert("startAtOperationTime", timestamp(SourceTime(time.0 + 1)));
+        let pipeline = std::iter::once(doc! { "$changeStream": options }).chain(watch.stages.iter().cloned());
         let command = doc! {
-            "aggregate": &collection.name,
-            "pipeline": std::iter::once(doc! { "$changeStream": options }).chain(stages).collect::<Vec<_>>(),
+            "aggregate": watch.collection.clone().map_or(Bson::Int32(1), Bson::String),
+            "pipeline": pipeline.collect::<Vec<_>>(),
             "cursor": { "batchSize": 0 },
             "readConcern": { "level": "majority" },
         };
         let mut cursor = Self {
-            database: collection.database.clone(),
-            collection: collection.name.clone(),
-            member: collection.deployment.choose_member().await?,
-            session: Some(collection.deployment.client.start_session().await.map_err(classify)?),
+            database: watch.database.clone(),
+            collection: watch.collection.clone().unwrap_or_else(|| "$cmd.aggregate".to_owned()),
+            member: watch.deployment.choose_member().await?,
+            session: Some(watch.deployment.client.start_session().await.map_err(classify)?),
             id: 0,
-            large_pages: collection.limits.large_pages.clone(),
+            large_pages: watch.limits.large_pages.clone(),
             last_time: None,
             committed: SourceTime::default(),
             wait: BRIEF_WAIT,
@@ -160,7 +204,8 @@ impl ChangeCursor {
             reply: raw,
             is_empty: events == 0,
             whole_through,
-            ends_transaction,
+            through_router: self.member.is_router,
+            is_behind: self.is_behind || self.last_time.is_some(),
             ends_slice,
             whole_as_of,
             memory,

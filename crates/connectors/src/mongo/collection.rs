@@ -9,10 +9,10 @@ use mongodb::options::SelectionCriteria;
 use tailwater_model::{Error, ErrorKind, Origin, Result, ScanRange, SourcePosition, SourceTime};
 
 use super::deployment::{Deployment, PRIMARY};
-use super::errors::classify;
-use super::feed::ChangeFeed;
+use super::errors::{classify, collection_gone};
 use super::reply::Reply;
 use super::scan::IndexScan;
+use super::shared::{Hub, SharedFeed};
 use crate::sources::FeedLimits;
 use crate::{Feed, LoadPlan, Scan, Source, Tuning};
 
@@ -24,6 +24,7 @@ pub(crate) struct Collection {
     /// A collection is its UUID. A role with only `find` and `changeStream` cannot learn it.
     pub(super) uuid: Option<Bytes>,
     pub(super) tuning: Tuning,
+    pub(super) hub: Arc<Hub>,
     pub(super) limits: Arc<FeedLimits>,
 }
 
@@ -35,14 +36,8 @@ impl Collection {
             Error::new(ErrorKind::Invalid, format!("{namespace:?} does not name a database and a collection"))
                 .with_hint("Write COLLECTION = 'database.collection'")
         })?;
-        Ok(Self {
-            database: deployment.client.database(database),
-            deployment,
-            name: name.to_owned(),
-            uuid,
-            tuning,
-            limits,
-        })
+        let (hub, database) = (deployment.hubs.of(database), deployment.client.database(database));
+        Ok(Self { database, hub, deployment, name: name.to_owned(), uuid, tuning, limits })
     }
 
     pub(super) fn namespace(&self) -> String {
@@ -92,10 +87,14 @@ impl Source for Collection {
             )
             .with_hint("Use a location with readPreference=secondary in place of directConnection=true"));
         }
-        self.time_at("local").await
+        self.time_at("local").await.inspect(|time| self.hub.want(*time))
     }
 
     async fn plan_load(&self) -> Result<LoadPlan> {
+        // A read of a collection that is not there finds no documents, and no fault.
+        if self.uuid.is_none() && self.listing(true).await?.is_none() {
+            return Err(collection_gone("dropped or renamed"));
+        }
         self.cut_into_ranges().await
     }
 
@@ -104,6 +103,6 @@ impl Source for Collection {
     }
 
     async fn feed(&self, from: &SourcePosition) -> Result<Box<dyn Feed>> {
-        Ok(Box::new(ChangeFeed::open(self, from).await?))
+        Ok(Box::new(SharedFeed::of(self, from)?))
     }
 }

@@ -12,11 +12,12 @@ use mongodb::{Client, ServerType};
 use tailwater_model::{Error, ErrorKind, Result};
 
 use super::errors::classify;
+use super::shared::Hubs;
 use crate::Connection;
 
 /// Soon enough for `retrying` to show, and no harm in an election: an unreachable source is retried without end.
 const SELECTION_TIMEOUT: Duration = Duration::from_secs(5);
-/// Each feed waits on a connection of its own.
+/// Where the role cannot watch a database, each feed waits on a connection of its own.
 const MAX_CONNECTIONS: u32 = 2048;
 const SECRET_OPTIONS: [&str; 3] = ["tlscertificatekeyfilepassword", "proxypassword", "authmechanismproperties"];
 
@@ -28,6 +29,7 @@ pub(crate) struct Deployment {
     pub reads: SelectionCriteria,
     /// Whether the URL names one member and forbids going to others.
     pub is_direct: bool,
+    pub(super) hubs: Hubs,
 }
 
 /// The server that a cursor lives on.
@@ -45,7 +47,12 @@ impl Deployment {
         options.max_pool_size.get_or_insert(MAX_CONNECTIONS);
         let reads = options.selection_criteria.clone().unwrap_or(PRIMARY);
         let is_direct = options.direct_connection == Some(true);
-        Ok(Arc::new(Self { client: Client::with_options(options).map_err(classify)?, reads, is_direct }))
+        Ok(Arc::new(Self {
+            client: Client::with_options(options).map_err(classify)?,
+            reads,
+            is_direct,
+            hubs: Hubs::default(),
+        }))
     }
 
     pub async fn hello(&self) -> Result<Document> {

@@ -38,8 +38,7 @@ pub(crate) fn classify(cause: mongodb::error::Error) -> Error {
                     .with_hint("The location needs a USER whose role has find and changeStream on the collection"),
                 CAPPED_POSITION_LOST | CHANGE_STREAM_FATAL | HISTORY_LOST => history_lost(message),
                 NAMESPACE_NOT_FOUND | UUID_MISMATCH => collection_gone("dropped, renamed or replaced"),
-                TOO_LARGE => Error::new(ErrorKind::HistoryLost, format!("MongoDB cannot send a change: {message}"))
-                    .with_hint(RELOAD),
+                TOO_LARGE => Error::new(ErrorKind::HistoryLost, format!("{OVERSIZED}: {message}")).with_hint(RELOAD),
                 code if PASSING.contains(&code) => {
                     Error::new(ErrorKind::SourceUnreachable, format!("MongoDB broke off a read: {message}"))
                 }
@@ -60,6 +59,13 @@ pub(crate) fn classify(cause: mongodb::error::Error) -> Error {
     }
 }
 
+const OVERSIZED: &str = "MongoDB cannot send a change";
+
+/// Such an error does not say which collection the change is in.
+pub(crate) fn is_oversized_change(error: &Error) -> bool {
+    error.message.starts_with(OVERSIZED)
+}
+
 pub(crate) const RELOAD: &str = "Run ALTER CDC TABLE … RELOAD to load the table again";
 
 fn history_lost(message: String) -> Error {
@@ -69,7 +75,8 @@ fn history_lost(message: String) -> Error {
 
 pub(crate) fn collection_gone(how: &str) -> Error {
     Error::new(ErrorKind::SourceObjectGone, format!("the collection was {how}")).with_hint(
-        "To follow a new collection, create a new stream, DETACH STREAM, ATTACH STREAM the new one and RESUME",
+        "A mirror follows a new collection of that name by itself. For any other table create a new stream, DETACH \
+         STREAM, ATTACH STREAM the new one and RESUME",
     )
 }
 

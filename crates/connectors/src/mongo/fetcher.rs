@@ -7,13 +7,11 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use bson::Document;
-use tailwater_model::{Error, ErrorKind, Result, SourcePosition, SourceTime};
+use tailwater_model::{Error, ErrorKind, Result, SourceTime, failpoint};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::Collection;
-use super::change_cursor::{Batch, ChangeCursor};
+use super::change_cursor::{Batch, ChangeCursor, Watch};
 use super::reply::timestamp;
 
 const CURSORS: usize = 3;
@@ -21,21 +19,43 @@ const SLICE_BYTES: u64 = 6 << 20;
 /// A slice that turns out larger than this waits for those before it.
 const BUFFER_BYTES: usize = 10 << 20;
 
-pub(super) struct Fetcher {
-    pub collection: Collection,
-    pub stages: Vec<Document>,
-    pub batches: mpsc::Sender<Result<Batch>>,
+/// Small batches that arrive during one commit share the next. Large ones are limited by the node's memory.
+const PREFETCHED_BATCHES: usize = 8;
+
+/// The batches after a cluster time.
+pub(super) struct Batches {
+    fetched: mpsc::Receiver<Result<Batch>>,
+    /// Aborts the fetching task on drop.
+    _fetcher: JoinSet<()>,
+}
+
+impl Batches {
+    pub fn after(watch: Watch, time: SourceTime) -> Self {
+        let ((batches, fetched), mut task) = (mpsc::channel(PREFETCHED_BATCHES), JoinSet::new());
+        task.spawn(async move {
+            let fetcher = Fetcher { watch, batches };
+            let Err(error) = fetcher.fetch(time).await;
+            let _ = fetcher.batches.send(Err(error)).await;
+        });
+        Self { fetched, _fetcher: task }
+    }
+
+    /// Loses nothing if it is cancelled.
+    pub async fn next(&mut self) -> Result<Batch> {
+        self.fetched.recv().await.ok_or_else(stopped)?
+    }
+}
+
+struct Fetcher {
+    watch: Watch,
+    batches: mpsc::Sender<Result<Batch>>,
 }
 
 type Slice = mpsc::UnboundedReceiver<Result<(Batch, OwnedSemaphorePermit)>>;
 
 impl Fetcher {
-    pub async fn run(self, cursor: ChangeCursor) {
-        let Err(error) = self.fetch(cursor).await;
-        let _ = self.batches.send(Err(error)).await;
-    }
-
-    async fn fetch(&self, mut cursor: ChangeCursor) -> Result<Infallible> {
+    async fn fetch(&self, after: SourceTime) -> Result<Infallible> {
+        let mut cursor = ChangeCursor::open_after(&self.watch, after).await?;
         let (mut before, mut pace, mut first_second) = (SourceTime::default(), Pace::default(), None);
         loop {
             let batch = cursor.next_batch().await?;
@@ -50,10 +70,10 @@ impl Fetcher {
                 && bytes >= SLICE_BYTES / 2
                 && second >= *first_second.get_or_insert(second) + 2
                 && cursor.can_be_sliced_after(pace.end_of_slices(reached, CURSORS as u64))
-                && let Ok(_turn) = self.collection.limits.catch_ups.try_acquire()
+                && let Ok(_turn) = self.watch.limits.catch_ups.try_acquire()
             {
                 before = self.fetch_slices(cursor, reached, &mut pace).await?;
-                cursor = open_after(&self.collection, before, self.stages.clone()).await?;
+                cursor = ChangeCursor::open_after(&self.watch, before).await?;
             }
         }
     }
@@ -67,10 +87,10 @@ impl Fetcher {
         slices.push_back((from, start_slice(&mut readers, async { Ok(first) })));
         loop {
             while slices.len() < CURSORS && pace.end_of_slices(end, 1) < horizon {
-                let (collection, stages, start) = (self.collection.clone(), self.stages.clone(), end);
+                let (watch, start) = (self.watch.clone(), end);
                 end = pace.end_of_slices(start, 1);
                 let open = async move {
-                    let mut cursor = open_after(&collection, start, stages).await?;
+                    let mut cursor = ChangeCursor::open_after(&watch, start).await?;
                     cursor.stop_after(end, event_bytes);
                     Ok(cursor)
                 };
@@ -85,6 +105,7 @@ impl Fetcher {
                 pace.note(reached);
                 self.hand_on(batch).await?;
                 if is_last {
+                    failpoint::pass("feed.after_slice");
                     pace.adjust(start, reached, bytes);
                     break;
                 }
@@ -98,12 +119,8 @@ impl Fetcher {
     }
 }
 
-pub(super) fn stopped() -> Error {
+fn stopped() -> Error {
     Error::new(ErrorKind::Internal, "a feed's fetcher has stopped")
-}
-
-async fn open_after(collection: &Collection, time: SourceTime, stages: Vec<Document>) -> Result<ChangeCursor> {
-    ChangeCursor::open(collection, &SourcePosition { token: None, whole_through: time }, stages).await
 }
 
 fn start_slice(readers: &mut JoinSet<()>, open: impl Future<Output = Result<ChangeCursor>> + Send + 'static) -> Slice {

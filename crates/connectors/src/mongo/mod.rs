@@ -6,13 +6,15 @@ mod connector;
 pub(crate) mod deployment;
 pub(crate) mod errors;
 pub(crate) mod events;
-mod feed;
 pub(crate) mod fetcher;
+mod listing;
 mod load_plan;
+mod mirror;
 mod oplog_window;
 mod prerequisites;
 pub(crate) mod reply;
 pub(crate) mod scan;
+mod shared;
 
 pub(crate) use change_cursor::LARGE_PAGE_MEMORY_BYTES;
 pub(crate) use collection::Collection;

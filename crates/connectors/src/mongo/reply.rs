@@ -2,7 +2,7 @@
 
 use bson::Timestamp;
 use tailwater_document::Value;
-use tailwater_model::{Result, SourceTime};
+use tailwater_model::{Result, SourcePosition, SourceTime};
 
 use super::errors::malformed;
 
@@ -51,6 +51,18 @@ pub(crate) struct Token<'a> {
 }
 
 impl<'a> Token<'a> {
+    /// Whether the event lies before the position. Tokens sort as their events do, whatever stream gave them.
+    pub fn is_within(self, position: &SourcePosition) -> bool {
+        self.time <= position.whole_through || position.token.as_deref().is_some_and(|last| self.data <= last)
+    }
+
+    /// The UUID of the event's collection, in hex.
+    pub fn collection(self) -> Option<&'a str> {
+        let header = self.data.get(18..48)?;
+        let start = 18 + header.find("6E5A1004")? + 8;
+        self.data.get(start..start + 32)
+    }
+
     pub fn new(token: Option<Value<'a>>) -> Result<Self> {
         Self::parse(token.and_then(|token| token.get("_data")?.as_str()).unwrap_or_default())
     }

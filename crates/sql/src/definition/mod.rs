@@ -89,7 +89,7 @@ fn tag(ddl: &Ddl) -> &'static str {
         Ddl::CreateCdcTable { .. } => "CREATE CDC TABLE",
         Ddl::AlterCdcTable { .. } => "ALTER CDC TABLE",
         Ddl::CreateMirror { .. } => "CREATE MIRROR",
-        Ddl::AlterMirror { .. } => "ALTER MIRROR",
+        Ddl::AlterMirror { .. } | Ddl::SetMirror { .. } => "ALTER MIRROR",
         Ddl::Drop { object: ObjectName::Location(_), .. } => "DROP LOCATION",
         Ddl::Drop { object: ObjectName::Stream(_), .. } => "DROP STREAM",
         Ddl::Drop { object: ObjectName::CdcTable(_), .. } => "DROP CDC TABLE",

@@ -2,8 +2,8 @@
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 use tailwater_model::{
-    ColumnType, Ddl, MirrorSpec, ObjectName, OnHistoryLost, Pattern, Result, Selection, SourceKind, StreamRequest,
-    TableAction, TableKind, TableShape,
+    ColumnType, Ddl, MirrorChanges, MirrorSpec, ObjectName, OnHistoryLost, Pattern, Result, Selection, SourceKind,
+    StreamRequest, TableAction, TableKind, TableShape,
 };
 
 use super::Definition;
@@ -36,11 +36,7 @@ pub(crate) fn parse(tokens: &mut Tokens) -> Result<Definition> {
         ("CREATE", "MIRROR") => create_mirror(tokens)?,
         ("ALTER", "LOCATION") => alter_location(tokens)?,
         ("ALTER", "CDC TABLE") => Ddl::AlterCdcTable { name: tokens.table_name()?, action: table_action(tokens)? },
-        ("ALTER", "MIRROR") => {
-            let name = tokens.name()?;
-            let action = tokens.take_any(&["PAUSE", "RESUME"]).ok_or_else(|| tokens.expected("PAUSE or RESUME"))?;
-            Ddl::AlterMirror { name, paused: action == "PAUSE" }
-        }
+        ("ALTER", "MIRROR") => alter_mirror(tokens)?,
         ("DROP", "LOCATION" | "STREAM" | "CDC TABLE" | "MIRROR") => {
             let if_exists = tokens.take("IF EXISTS");
             let object = match object {
@@ -117,15 +113,27 @@ fn create_mirror(tokens: &mut Tokens) -> Result<Ddl> {
     let location = given.require("location")?;
     let include = Pattern::parse_list(&given.require("collections")?)?;
     let exclude = Pattern::parse_list(&given.take("exclude").unwrap_or_default())?;
-    let database = include.first().ok_or_else(|| invalid("COLLECTIONS is empty"))?.database.clone();
-    if let Some(other) = include.iter().chain(&exclude).find(|pattern| pattern.database != database) {
-        return Err(invalid(format!("a mirror is of one database, and {other} is not in {database}"))
-            .with_hint("Create a mirror for each database"));
-    }
+    let database = include.first().map(|pattern| pattern.database.clone()).unwrap_or_default();
     let (enable_images, consistent) = (given.take_flag("enable_images")?, given.take_flag("consistent")?);
     let collections = Selection { include, exclude };
     let spec = MirrorSpec { database, collections, enable_images, consistent, options: given.rest };
-    Ok(Ddl::CreateMirror { name, if_not_exists, location, spec })
+    spec.check().map(|()| Ddl::CreateMirror { name, if_not_exists, location, spec })
+}
+
+fn alter_mirror(tokens: &mut Tokens) -> Result<Ddl> {
+    let name = tokens.name()?;
+    let action = tokens.take_any(&["PAUSE", "RESUME", "SET"]).ok_or_else(|| tokens.expected("PAUSE, RESUME or SET"))?;
+    if action != "SET" {
+        return Ok(Ddl::AlterMirror { name, paused: action == "PAUSE" });
+    }
+    let given = Given::parse(tokens, "ALTER MIRROR")?.rest;
+    given.allow_only(&["collections", "exclude", "enable_images"], "COLLECTIONS, EXCLUDE and ENABLE_IMAGES")?;
+    let patterns = |option| given.get(option).map(Pattern::parse_list).transpose();
+    let (include, exclude) = (patterns("collections")?, patterns("exclude")?);
+    Ok(Ddl::SetMirror {
+        name,
+        changes: MirrorChanges { include, exclude, enable_images: given.flag("enable_images")? },
+    })
 }
 
 fn create_cdc_table(tokens: &mut Tokens) -> Result<Ddl> {

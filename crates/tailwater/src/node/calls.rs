@@ -13,6 +13,7 @@ use tailwater_proto::node::ClusterMessage;
 use tailwater_proto::node::cluster_service_client::ClusterServiceClient;
 use tailwater_proto::node::cluster_service_server::{ClusterService, ClusterServiceServer};
 use tailwater_proto::{MAX_PEER_MESSAGE_BYTES, from_status, to_status};
+use tailwater_store::Activity;
 use tonic::{Request, Response, Status};
 
 use super::data_dir::Founding;
@@ -108,7 +109,13 @@ impl Member {
                 let replica = self.replica(shard)?;
                 replica.group.read_barrier().await?;
                 let tables = replica.shard.tables();
-                codec::encode(&tables.iter().map(|(table, state)| replica.status(*table, state)).collect::<Vec<_>>())
+                codec::encode(
+                    &tables
+                        .iter()
+                        .filter(|(_, state)| state.plain.is_none() && state.activity != Activity::Dropped)
+                        .map(|(table, state)| replica.status(*table, state))
+                        .collect::<Vec<_>>(),
+                )
             }
         })
     }

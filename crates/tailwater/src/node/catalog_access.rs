@@ -72,7 +72,9 @@ impl Member {
                     self.peers.learn(id, &node.peer.address);
                 }
             }
-            self.ingest.sources.retain(|location| catalog.location_by_id(location).is_some());
+            if !catalog.locations().eq(before.locations()) {
+                self.ingest.note_locations_changed();
+            }
             if catalog.node(self.id()).is_some() {
                 self.joined.cancel();
             }

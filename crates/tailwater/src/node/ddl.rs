@@ -50,6 +50,13 @@ impl Member {
                 return self.create_mirror(name, if_not_exists, &location, spec, request).await;
             }
             Ddl::AlterMirror { name, paused } => Command::Mirror(MirrorCommand::SetPaused { name, paused }),
+            Ddl::SetMirror { name, changes } => {
+                let mirror = catalog.require_mirror(&name)?.id;
+                self.carry_out(Some(request), Command::Mirror(MirrorCommand::Set { name, changes })).await?;
+                let looked = self.look_at_source(mirror).await.map(drop);
+                return looked
+                    .map_err(|error| error.context("the mirror is changed, and its tables follow when they can"));
+            }
             Ddl::Drop { object: ObjectName::Stream(name), if_exists } => {
                 return self.drop_stream(name, if_exists, request).await;
             }

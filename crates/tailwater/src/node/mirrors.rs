@@ -52,8 +52,9 @@ impl Member {
             return Ok(());
         }
         let location = catalog.require_location(location)?;
-        let listed = self.ingest.connector(location).await?.list(&spec).await?;
-        catalog.check_room_for_tables(listed.len())?;
+        let connector = self.ingest.connector(location).await?;
+        catalog.check_room_for_tables(connector.list(&spec).await?.len())?;
+        connector.start_streams(&spec, &[]).await?;
         let command = MirrorCommand::Create { name, if_not_exists, location: location.id, spec };
         if let Reply::Created(id) = self.carry_out(Some(request), Command::Mirror(command)).await? {
             let looked = self.look_at_source(MirrorId(id)).await;
@@ -110,7 +111,7 @@ impl Member {
                 continue;
             }
             while let Some(ended) = watchers.try_join_next() {
-                ended.iter().for_each(|id| drop(watched.remove(id)));
+                ended.iter().for_each(|id| _ = watched.remove(id));
             }
             for mirror in catalog.mirrors().filter(|mirror| watched.insert(mirror.id)) {
                 watchers.spawn(self.clone().watch_mirror(mirror.id));
@@ -138,7 +139,7 @@ impl Member {
     }
 
     /// Returns once the catalog agrees with a listing made after the call, with how long that listing took.
-    async fn look_at_source(&self, id: MirrorId) -> Result<Duration> {
+    pub(super) async fn look_at_source(&self, id: MirrorId) -> Result<Duration> {
         let turn = self.mirrors.turns.lock().entry(id).or_default().clone();
         let _turn = turn.lock().await;
         loop {
@@ -252,7 +253,10 @@ impl Differences {
             }
         }
         let gone = unlisted.into_iter().filter(|(_, table)| table.condition() != &Condition::Dropped);
-        others.extend(gone.map(|(name, _)| (name.clone(), Finding::Dropped)));
+        others.extend(gone.map(|(name, _)| {
+            let is_selected = mirror.spec.collections.contains(&mirror.spec.database, name);
+            (name.clone(), if is_selected { Finding::Dropped } else { Finding::LeftOut })
+        }));
         Self { fresh, others, skipped }
     }
 }
