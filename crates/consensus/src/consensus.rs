@@ -109,6 +109,10 @@ impl Consensus {
         self.groups.read().values().cloned().collect()
     }
 
+    pub fn log_bytes(&self) -> u64 {
+        self.log_db.size_bytes()
+    }
+
     pub async fn wait_for_group(&self, id: GroupId) -> Arc<Group> {
         let mut changes = self.watch();
         loop {

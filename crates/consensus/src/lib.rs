@@ -3,6 +3,7 @@
 //! Commands and replies are bytes here, so the catalog and the shards run on the same code.
 
 mod consensus;
+mod figures;
 mod group;
 mod log;
 mod log_db;
@@ -16,6 +17,7 @@ mod steering;
 mod types;
 
 pub use consensus::{Consensus, ConsensusOptions};
+pub use figures::GroupFigures;
 pub use group::Group;
 pub use log::GroupLog;
 pub use log_db::{LogDb, storage_error};

@@ -77,6 +77,12 @@ impl LogDb {
         Ok(Arc::new(Self { db, writer: Some((queue, writer)) }))
     }
 
+    /// What the log takes, in files and in memory.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        let property = |name| self.db.property_int_value(name).ok().flatten().unwrap_or(0);
+        property("rocksdb.live-sst-files-size") + property("rocksdb.cur-size-all-mem-tables")
+    }
+
     /// Queues changes. They are written atomically, and in the order of these calls.
     pub(crate) fn submit(&self, group: GroupId, changes: Vec<Change>, when_durable: Option<Callback>) {
         let (queue, _) = self.writer.as_ref().expect("the writer stops only on drop");

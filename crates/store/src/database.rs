@@ -1,10 +1,11 @@
 //! The RocksDB instance that holds this node's shards, a column family each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedOptions, BoundColumnFamily, Cache, ColumnFamilyDescriptor, DB, DBCompressionType,
     IngestExternalFileOptions, Options, WriteBatch, WriteBufferManager, WriteOptions,
@@ -26,6 +27,8 @@ pub struct Database {
     pub(crate) db: DB,
     pub(crate) options: Options,
     pub(crate) scratch_dir: PathBuf,
+    cache: Cache,
+    family_names: Mutex<BTreeSet<String>>,
 }
 
 type Handle<'a> = Arc<BoundColumnFamily<'a>>;
@@ -48,12 +51,14 @@ pub(crate) struct Family {
 impl Database {
     /// Opens the database and the shards that it has.
     pub fn open(settings: DatabaseOptions) -> Result<(Arc<Self>, Vec<Arc<Shard>>)> {
-        let options = rocksdb_options(&settings);
+        let cache = Cache::new_lru_cache(settings.cache_bytes);
+        let options = rocksdb_options(&settings, &cache);
         let exists = settings.data_dir.join("CURRENT").exists();
         let names = if exists { DB::list_cf(&options, &settings.data_dir).map_err(storage_error)? } else { vec![] };
         let descriptors = names.iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
         let db = DB::open_cf_descriptors(&options, &settings.data_dir, descriptors).map_err(storage_error)?;
-        let database = Arc::new(Self { db, options, scratch_dir: settings.scratch_dir });
+        let database =
+            Arc::new(Self { db, options, scratch_dir: settings.scratch_dir, cache, family_names: Mutex::default() });
 
         let mut found: Vec<_> = names.iter().filter_map(|name| parse_family_name(name)).collect();
         found.sort();
@@ -79,6 +84,22 @@ impl Database {
         ChunkBuilder(self.clone())
     }
 
+    pub fn cached_bytes(&self) -> usize {
+        self.cache.get_usage()
+    }
+
+    /// One of RocksDB's numeric properties of the whole database.
+    pub fn property(&self, name: &str) -> u64 {
+        self.db.property_int_value(name).ok().flatten().unwrap_or(0)
+    }
+
+    /// One of RocksDB's numeric properties of a column family, summed over the shards.
+    pub fn property_of_shards(&self, name: &str) -> u64 {
+        let families = self.family_names.lock().clone();
+        let of = |family: &String| self.db.property_int_value_cf(&self.db.cf_handle(family)?, name).ok()?;
+        families.iter().filter_map(of).sum()
+    }
+
     pub(crate) fn create_family(self: &Arc<Self>, shard: ShardId, epoch: u64) -> Result<Family> {
         self.db.create_cf(family_name(shard, epoch), &self.options).map_err(storage_error)?;
         self.family(shard, epoch)
@@ -88,6 +109,7 @@ impl Database {
         let name = family_name(shard, epoch);
         let missing = || Error::new(ErrorKind::Storage, format!("column family {name} is missing"));
         let handle = OwnedHandle::try_new(self.clone(), |database| database.db.cf_handle(&name).ok_or_else(missing))?;
+        self.family_names.lock().insert(name);
         Ok(Family { shard, epoch, handle })
     }
 }
@@ -138,7 +160,9 @@ impl Family {
 
     /// Snapshots that are open go on reading it.
     pub fn delete(&self) -> Result<()> {
-        self.db().drop_cf(&family_name(self.shard, self.epoch)).map_err(storage_error)
+        let name = family_name(self.shard, self.epoch);
+        self.database().family_names.lock().remove(&name);
+        self.db().drop_cf(&name).map_err(storage_error)
     }
 }
 
@@ -151,9 +175,9 @@ fn parse_family_name(name: &str) -> Option<(ShardId, u64)> {
     Some((ShardId(shard.parse().ok()?), epoch.parse().ok()?))
 }
 
-fn rocksdb_options(settings: &DatabaseOptions) -> Options {
+fn rocksdb_options(settings: &DatabaseOptions, cache: &Cache) -> Options {
     let mut table = BlockBasedOptions::default();
-    table.set_block_cache(&Cache::new_lru_cache(settings.cache_bytes));
+    table.set_block_cache(cache);
     table.set_block_size(32 << 10);
     // Otherwise the indexes of all open files stay in memory, which grows with the data.
     table.set_cache_index_and_filter_blocks(true);

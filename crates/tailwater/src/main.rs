@@ -2,6 +2,7 @@
 
 mod allocator;
 mod cli;
+mod console;
 mod node;
 mod postgres;
 mod server;
@@ -20,6 +21,7 @@ fn main() {
     allocator::keep_large_blocks();
     rustls::crypto::aws_lc_rs::default_provider().install_default().expect("no provider is installed before main");
     let command = cli::Command::parse();
+    let report = command.reporter();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
@@ -27,7 +29,7 @@ fn main() {
         runtime.shutdown_background();
         outcome
     });
-    exit(outcome.inspect_err(cli::report).map_or(1, |()| 0))
+    exit(outcome.inspect_err(report).map_or(1, |()| 0))
 }
 
 /// An ordinary exit would run RocksDB's static destructors under threads that still use it.

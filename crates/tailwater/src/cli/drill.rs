@@ -9,7 +9,7 @@ use tailwater_client::Client;
 use tailwater_model::{ClusterStatus, Error, ErrorKind, NodeState, Result};
 
 use super::connection::Connection;
-use super::probe::Ingest;
+use super::ingest::Ingest;
 use super::signals::StopSignals;
 use super::terminal::{print_line, report};
 

@@ -3,23 +3,13 @@
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use tailwater_client::{Client, Request};
-use tailwater_model::{Error, ErrorKind, Result, TableName};
+use tailwater_client::Client;
+use tailwater_model::{Error, ErrorKind, Result};
 
-const STATEMENT_TIMEOUT: &str = "30s";
+use super::ingest::{Ingest, bounded};
+use super::quoting::table_name;
+
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(20);
-
-/// A row of `information_schema.cdc_ingests`.
-#[derive(Clone, Deserialize)]
-pub struct Ingest {
-    table_schema: String,
-    table_name: String,
-    pub state: String,
-    pub worker: Option<String>,
-    pub shard: Option<u32>,
-    rows_loaded: Option<u64>,
-    last_error: Option<String>,
-}
 
 #[derive(Deserialize)]
 struct Differences {
@@ -29,30 +19,6 @@ struct Differences {
 }
 
 impl Ingest {
-    pub async fn all(client: &Client) -> Result<Vec<Self>> {
-        let sql = "SELECT table_schema, table_name, state, worker, shard, rows_loaded, last_error \
-                   FROM information_schema.cdc_ingests ORDER BY table_schema, table_name";
-        client.execute(bounded(sql)).await?.rows()
-    }
-
-    pub fn name(&self) -> TableName {
-        TableName { schema: self.table_schema.clone(), name: self.table_name.clone() }
-    }
-
-    /// Always quoted, since a table may be named like a keyword.
-    fn quoted_name(&self) -> String {
-        [&self.table_schema, &self.table_name].map(|name| format!("\"{}\"", name.replace('"', "\"\""))).join(".")
-    }
-
-    pub fn is_streaming(&self) -> bool {
-        self.state == "streaming"
-    }
-
-    pub fn describe(&self) -> String {
-        let cause = self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
-        format!("table {} is in the state {}{cause}", self.name(), self.state)
-    }
-
     /// This table in a later listing. It is an error if the table has gone, or has been loaded again since.
     pub fn find_in<'a>(&self, later: &'a [Self]) -> Result<&'a Self> {
         let failure = |what| Error::new(ErrorKind::WrongState, format!("table {} {what}", self.name()));
@@ -67,7 +33,7 @@ impl Ingest {
 
     /// Waits until the table holds all that the source has committed, reads it, and returns how long that took.
     pub async fn round(&self, client: &Client) -> Result<Duration> {
-        let sql = format!("SYNC CDC TABLE {0}; SELECT _id FROM {0} LIMIT 1", self.quoted_name());
+        let sql = format!("SYNC CDC TABLE {0}; SELECT * FROM {0} LIMIT 1", table_name(&self.name()));
         let start = Instant::now();
         client.execute(bounded(&sql)).await.map_err(|cause| cause.context(format_args!("table {}", self.name())))?;
         Ok(start.elapsed())
@@ -75,7 +41,7 @@ impl Ingest {
 
     /// Compares the table with its source, which takes as long as reading both.
     pub async fn verify(&self, client: &Client) -> Result<()> {
-        let sql = format!("VERIFY CDC TABLE {}", self.quoted_name());
+        let sql = format!("VERIFY CDC TABLE {}", table_name(&self.name()));
         match client.execute(&sql).await?.rows()?[..] {
             [Differences { missing: 0, extra: 0, different: 0 }] => Ok(()),
             [Differences { missing, extra, different }] => {
@@ -99,8 +65,4 @@ impl Ingest {
         }
         Ok(longest)
     }
-}
-
-fn bounded(sql: &str) -> Request {
-    Request::new(sql).set("statement_timeout", STATEMENT_TIMEOUT)
 }

@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal};
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +8,11 @@ use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use tailwater_model::{Error, ErrorKind, Result, Role, Secret};
 use tokio::net::{TcpListener, TcpSocket};
-use tracing_subscriber::EnvFilter;
 
+use super::logging::Logging;
 use super::signals::StopSignals;
 use crate::node::{Node, NodeOptions};
-use crate::server::{Listeners, Service, Tls, Tokens};
+use crate::server::{Hosts, Listeners, Service, Tls, Tokens};
 
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7410";
 const MIN_MEMORY: ByteSize = ByteSize::mib(16);
@@ -36,9 +36,17 @@ pub struct Serve {
     #[arg(long, env = "TAILWATER_PG_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7432")]
     pg_listen: String,
 
-    /// The address for /healthz and /readyz
+    /// The address for the console, /metrics, /healthz and /readyz
     #[arg(long, env = "TAILWATER_HTTP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7480")]
     http_listen: String,
+
+    /// More names that a node without a token answers HTTP under, such as a proxy's
+    #[arg(long, env = "TAILWATER_HTTP_HOST", value_name = "NAME,…", value_delimiter = ',')]
+    http_host: Vec<String>,
+
+    /// The most tables that get series of their own in /metrics. Those in trouble come first
+    #[arg(long, env = "TAILWATER_METRICS_TABLES", value_name = "N", default_value_t = 1000)]
+    metrics_tables: usize,
 
     /// Where other nodes reach this one, and its name in status and SQL [default: --listen]
     #[arg(long, env = "TAILWATER_ADVERTISE", value_name = "ADDR")]
@@ -105,14 +113,13 @@ pub struct Serve {
     #[arg(long, env = "TAILWATER_INSECURE", value_parser = BoolishValueParser::new())]
     insecure: bool,
 
-    /// What to log: a level, or a filter such as info,openraft=debug
-    #[arg(long, env = "TAILWATER_LOG", value_name = "FILTER", default_value = "info")]
-    log: String,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        start_logging(&self.log)?;
+        self.logging.start()?;
         let token = secret("--token", self.token.as_deref())?;
         let tokens = Tokens::new(token.as_ref(), secret("--read-token", self.read_token.as_deref())?.as_ref())?;
         let secret_key = secret("--secret-key", self.secret_key.as_deref())?;
@@ -141,22 +148,26 @@ impl Serve {
         };
         let (grpc, postgres, http) =
             (listeners.grpc.local_addr()?, listeners.postgres.local_addr()?, listeners.http.local_addr()?);
+        let advertise = advertise.unwrap_or_else(|| grpc.to_string());
+        let hosts = Hosts::new(http, self.http_host.iter().chain([&advertise, &self.http_listen]));
         let node = Node::open(NodeOptions {
             files_dir: self.files_dir.unwrap_or_else(|| self.data_dir.join("files")),
             data_dir: self.data_dir,
-            advertise: advertise.unwrap_or_else(|| grpc.to_string()),
+            advertise,
             role: self.role,
             peers,
             replicas: self.replicas.into(),
             shards: self.shards,
             replace_after: self.replace_after,
             memory_bytes: self.memory,
+            metrics_tables: self.metrics_tables,
             token,
             secret_key,
             peer_tls,
         })
         .await?;
         tracing::info!(%grpc, %postgres, %http, tls = tls.is_some(), "tailwater {} is listening", env!("CARGO_PKG_VERSION"));
+        tracing::info!("the console is at {}://{http}/", if tls.is_some() { "https" } else { "http" });
 
         let stopped = async {
             signals.received().await;
@@ -170,7 +181,7 @@ impl Serve {
             biased;
             stopped = stopped => stopped,
             error = node.failed() => Err(error),
-            error = Service::new(node.clone(), tokens, tls).serve(listeners) => Err(error),
+            error = Service::new(node.clone(), tokens, tls, hosts).serve(listeners) => Err(error),
         }
     }
 
@@ -196,15 +207,6 @@ impl Serve {
         tracing::warn!("{exposure}");
         Ok(address)
     }
-}
-
-fn start_logging(filter: &str) -> Result<()> {
-    // openraft logs every failed call to a node that is down. A later directive overrides this one.
-    let filter = EnvFilter::try_new(format!("openraft=off,{filter}"))
-        .map_err(|cause| Error::new(ErrorKind::Invalid, format!("--log {filter} is not a filter: {cause}")))?;
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
-    logger.with_ansi(io::stderr().is_terminal()).init();
-    Ok(())
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {

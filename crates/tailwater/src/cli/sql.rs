@@ -10,7 +10,7 @@ use tailwater_model::{Error, Result};
 use super::connection::Connection;
 use super::format::{Format, Printer};
 use super::script::{Script, Statement};
-use super::{shell, terminal};
+use super::{diagnosis, shell, terminal};
 
 #[derive(Args)]
 pub struct Sql {
@@ -28,6 +28,9 @@ pub struct Sql {
     format: Format,
 
     #[command(flatten)]
+    history: shell::HistoryOptions,
+
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -43,7 +46,7 @@ impl Sql {
         match (self.execute, file) {
             (Some(sql), _) => runner.run_script(sql.as_bytes(), None).await,
             (_, Some((file, name))) => runner.run_script(file, Some(&name)).await,
-            _ if self.file.is_none() && io::stdin().is_terminal() => shell::run(runner).await,
+            _ if self.file.is_none() && io::stdin().is_terminal() => shell::run(runner, self.history).await,
             _ => runner.run_script(io::stdin(), Some("standard input")).await,
         }
     }
@@ -55,8 +58,8 @@ fn unreadable(name: &str, cause: io::Error) -> Error {
 
 /// Runs statements one after another, carrying `SET` from each to the next.
 pub struct Runner {
-    client: Client,
-    format: Format,
+    pub client: Client,
+    pub format: Format,
     settings: Settings,
     output_is_read: bool,
 }
@@ -90,9 +93,17 @@ impl Runner {
         })
     }
 
-    /// Once the output's reader has gone, rows are no longer fetched. Later statements still run.
     pub async fn run(&mut self, statement: Statement) -> Result<()> {
-        let mut results = self.client.query(Request::new(statement.sql?).with_settings(self.settings.clone())).await?;
+        let sql = statement.sql?;
+        match self.print(Request::new(&sql)).await {
+            Err(error) => Err(diagnosis::explain(error, &sql, &self.client).await),
+            done => done,
+        }
+    }
+
+    /// Once the output's reader has gone, rows are no longer fetched. Later statements still run.
+    pub async fn print(&mut self, request: Request) -> Result<()> {
+        let mut results = self.client.query(request.with_settings(self.settings.clone())).await?;
         let mut printer = Printer::new(self.format);
         while let Some(event) = results.next().await? {
             let text = printer.render(&event)?;

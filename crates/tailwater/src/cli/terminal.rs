@@ -44,6 +44,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// As [`printable`], for text that must not pass for a line of its own.
+pub fn one_line(text: impl Display) -> String {
+    printable(&text.to_string()).replace('\n', "\\n")
+}
+
 pub fn table(header: impl Into<comfy_table::Row>) -> Table {
     let mut table = Table::new();
     table.load_preset(presets::ASCII_FULL_CONDENSED).set_header(header);

@@ -13,7 +13,9 @@ mod formation;
 mod hosting;
 mod intents;
 mod member;
+mod metrics;
 mod mirrors;
+mod overview;
 mod plain;
 mod routing;
 mod secrets;
@@ -32,6 +34,8 @@ use tonic::transport::ClientTlsConfig;
 
 use self::backend::SqlBackend;
 use self::member::Member;
+use self::metrics::Metrics;
+pub use self::overview::Topic;
 
 pub struct NodeOptions {
     pub data_dir: PathBuf,
@@ -45,6 +49,8 @@ pub struct NodeOptions {
     /// How long a node is down before its replicas are rebuilt elsewhere.
     pub replace_after: Duration,
     pub memory_bytes: usize,
+    /// The most tables that get metrics of their own.
+    pub metrics_tables: usize,
     pub token: Option<Secret>,
     pub secret_key: Option<Secret>,
     pub peer_tls: Option<ClientTlsConfig>,
@@ -69,20 +75,23 @@ impl MemoryBudget {
 pub struct Node {
     member: Arc<Member>,
     engine: Arc<Engine>,
+    metrics: Arc<Metrics>,
 }
 
 impl Node {
     /// Opens the data directory. The node then forms or joins its cluster in the background.
     pub async fn open(options: NodeOptions) -> Result<Arc<Self>> {
         let memory = MemoryBudget::of(options.memory_bytes);
+        let metrics = Metrics::new(&options);
         let (member, shards) = Member::open(options, &memory)?;
+        metrics.observe_commits(&member.ingest);
         let engine_options = EngineOptions { memory_bytes: memory.queries, spill_dir: member.data_dir.spill() };
         let engine = Engine::new(Arc::new(SqlBackend(member.clone())), engine_options)?;
         tokio::spawn({
             let member = member.clone();
             async move { member.consensus.fail(member.run(shards).await) }
         });
-        Ok(Arc::new(Self { member, engine }))
+        Ok(Arc::new(Self { member, engine, metrics }))
     }
 
     pub fn engine(&self) -> &Arc<Engine> {

@@ -2,6 +2,7 @@
 
 mod admin_service;
 mod grpc;
+mod hosts;
 mod http;
 mod listener;
 mod socket;
@@ -18,6 +19,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
 
+pub use hosts::Hosts;
 pub use listener::{HANDSHAKE_TIMEOUT, accept_forever};
 pub use socket::Socket;
 pub use tls::Tls;
@@ -40,12 +42,13 @@ pub struct Service {
     pub node: Arc<Node>,
     pub tokens: Tokens,
     pub tls: Option<Tls>,
+    hosts: Hosts,
     client_slots: Arc<Semaphore>,
 }
 
 impl Service {
-    pub fn new(node: Arc<Node>, tokens: Tokens, tls: Option<Tls>) -> Self {
-        Self { node, tokens, tls, client_slots: Arc::new(Semaphore::new(MAX_CLIENT_CONNECTIONS)) }
+    pub fn new(node: Arc<Node>, tokens: Tokens, tls: Option<Tls>, hosts: Hosts) -> Self {
+        Self { node, tokens, tls, hosts, client_slots: Arc::new(Semaphore::new(MAX_CLIENT_CONNECTIONS)) }
     }
 
     /// Held by each gRPC or Postgres client from its login on. Other nodes and the probes take none.
