@@ -1,1 +1,11 @@
-//! Kafka brokers and producers.
+//! Kafka brokers to test against.
+
+mod broker;
+mod cluster;
+mod log;
+mod protocol;
+mod wire;
+
+pub use broker::{Broker, Guards};
+pub use cluster::{Consumed, Kafka};
+pub use log::{Log, Topic};

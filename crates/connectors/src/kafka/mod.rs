@@ -1,15 +1,23 @@
 //! Kafka topics.
+//!
+//! Tailwater joins no consumer group and commits nothing to a broker: a stream's position holds the next offset of
+//! each partition, and commits with the rows.
 
-use std::sync::Arc;
+mod chunk;
+mod client;
+mod config;
+mod connector;
+mod decode;
+mod fetch;
+mod offsets;
+mod pool;
+mod topic;
+mod topic_id;
 
-use tailwater_model::{Error, ErrorKind, Result};
+pub use config::client_config;
+pub(crate) use connector::{connect, validate};
+use tailwater_model::{Error, ErrorKind};
 
-use crate::{Connection, Connector};
-
-pub(crate) fn validate(_connection: &Connection) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this source is not supported"))
-}
-
-pub(crate) async fn connect(_connection: &Connection) -> Result<Arc<dyn Connector>> {
-    Err(Error::new(ErrorKind::Unsupported, "this source is not supported"))
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
 }

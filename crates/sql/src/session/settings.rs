@@ -36,7 +36,7 @@ const fn setting(name: &'static str, default: &'static str, takes: Takes) -> Set
 
 const READ_COMMITTED: Takes = Takes::Spellings(&["readcommitted", "readuncommitted"]);
 
-static SETTINGS: [Setting; 20] = [
+static SETTINGS: [Setting; 21] = [
     setting("application_name", "", Takes::Anything),
     setting("bytea_output", "hex", Takes::Spellings(&["hex"])),
     setting("client_encoding", "UTF8", Takes::Spellings(&["utf8", "unicode"])),
@@ -49,6 +49,8 @@ static SETTINGS: [Setting; 20] = [
     setting("IntervalStyle", "postgres", Takes::Spellings(&["postgres"])),
     setting("lock_timeout", "0", Takes::Timeout),
     setting("max_staleness", "off", Takes::Staleness),
+    // `CREATE APPLICATION` sets it, so that `CREATE SOURCE` knows its application.
+    setting("open_application", "", Takes::Anything),
     setting("search_path", DEFAULT_SCHEMA, Takes::SearchPath),
     setting("server_encoding", "UTF8", Takes::Spellings(&[])),
     setting("server_version", POSTGRES_VERSION, Takes::Spellings(&[])),

@@ -1,7 +1,7 @@
 //! A session's settings and its transaction.
 //!
 //! Drivers open transactions unasked, so they are accepted. But every statement commits by itself, and all that a
-//! rollback can undo is `SET`. It says so when that matters.
+//! rollback can undo is `SET`. After a write it is an error, since drivers show no notices unless they are asked to.
 
 use tailwater_model::{Error, ErrorKind, Result};
 
@@ -14,8 +14,8 @@ const MAX_SAVEPOINTS: usize = 1_000;
 #[derive(Default)]
 pub(super) struct State {
     values: Values,
-    /// How many statements have changed the catalog, or may have.
-    definitions: u64,
+    /// How many statements have written, or may have.
+    writes: u64,
     /// The start of the open transaction, then its savepoints.
     marks: Vec<Mark>,
 }
@@ -31,7 +31,7 @@ struct Values {
 struct Mark {
     savepoint: Option<String>,
     values: Values,
-    definitions: u64,
+    writes: u64,
 }
 
 impl State {
@@ -48,7 +48,19 @@ impl State {
     }
 
     pub fn note_definition(&mut self) {
-        self.definitions += 1;
+        self.writes += 1;
+    }
+
+    pub fn writes(&self) -> u64 {
+        self.writes
+    }
+
+    /// A statement that began at `writes_before` has failed. Unless its outcome is unknown, it wrote nothing.
+    pub fn note_failure(&mut self, writes_before: u64, error: &Error) {
+        use ErrorKind::{Cancelled, Internal, Storage, Timeout, Unavailable};
+        if !matches!(error.kind, Cancelled | Internal | Storage | Timeout | Unavailable) {
+            self.writes = writes_before;
+        }
     }
 
     pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
@@ -90,9 +102,9 @@ impl State {
                 ("ROLLBACK", Some("there is no transaction in progress"))
             }
             TransactionControl::Rollback => {
-                let notice = self.roll_back_to(0);
+                let undone = self.roll_back_to(0);
                 self.marks.clear();
-                ("ROLLBACK", notice)
+                undone.map(|()| ("ROLLBACK", None))?
             }
             TransactionControl::Savepoint(name) => {
                 self.require_transaction("SAVEPOINT")?;
@@ -107,13 +119,15 @@ impl State {
                 self.marks.truncate(self.savepoint(name)?);
                 ("RELEASE", None)
             }
-            TransactionControl::RollbackTo(name) => ("ROLLBACK", self.roll_back_to(self.savepoint(name)?)),
+            TransactionControl::RollbackTo(name) => {
+                self.roll_back_to(self.savepoint(name)?).map(|()| ("ROLLBACK", None))?
+            }
         };
         Ok(Outcome { notices: notice.into_iter().map(str::to_owned).collect(), ..Outcome::done(tag) })
     }
 
     fn mark(&mut self, savepoint: Option<String>) {
-        self.marks.push(Mark { savepoint, values: self.values.clone(), definitions: self.definitions });
+        self.marks.push(Mark { savepoint, values: self.values.clone(), writes: self.writes });
     }
 
     fn savepoint(&self, name: &str) -> Result<usize> {
@@ -121,11 +135,14 @@ impl State {
         found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("savepoint {name} does not exist")))
     }
 
-    fn roll_back_to(&mut self, mark: usize) -> Option<&'static str> {
+    fn roll_back_to(&mut self, mark: usize) -> Result<()> {
         self.marks.truncate(mark + 1);
         self.values = self.marks[mark].values.clone();
-        (self.definitions > self.marks[mark].definitions)
-            .then_some("ROLLBACK did not undo this transaction's CREATE, ALTER or DROP: each took effect when it ran")
+        if self.writes == self.marks[mark].writes {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Unsupported, "ROLLBACK cannot undo a write: each statement commits when it runs")
+            .with_hint("What this transaction wrote stands. End a transaction that writes with COMMIT"))
     }
 
     fn require_transaction(&self, statement: &str) -> Result<()> {

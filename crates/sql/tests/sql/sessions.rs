@@ -50,9 +50,12 @@ async fn a_rollback_undoes_settings_and_admits_that_definitions_stand() {
     assert!(notices("ROLLBACK").await.is_empty());
     assert_eq!((client.0.transaction_status(), client.0.settings()), (TransactionStatus::Idle, Vec::new()));
 
-    assert!(notices("BEGIN; SAVEPOINT a; DROP STREAM s; ROLLBACK TO a").await[0].contains("did not undo"));
+    client
+        .refuses(ErrorKind::Unsupported, &[("BEGIN; SAVEPOINT a; DROP STREAM s; ROLLBACK TO a", "cannot undo")])
+        .await;
     assert!(notices("SAVEPOINT b; ROLLBACK TO SAVEPOINT b").await.is_empty());
-    assert!(notices("ROLLBACK").await[0].contains("did not undo"));
+    client.refuses(ErrorKind::Unsupported, &[("ROLLBACK", "cannot undo")]).await;
+    assert_eq!(client.0.transaction_status(), TransactionStatus::Idle);
 
     client.lines("BEGIN; SET LOCAL max_staleness = '1s'; SET application_name = 'x'; COMMIT").await;
     assert_eq!(client.0.settings(), [("application_name".to_owned(), "x".to_owned())]);
