@@ -4,11 +4,12 @@
 
 use bson::rawdoc;
 use bytes::Bytes;
-use tailwater_document::{Value, tag};
+use tailwater_document::tag;
 use tailwater_model::{ErrorKind, Result, ScanRange, SourcePosition};
 
 use super::Collection;
 use super::reply::Reply;
+use super::scan::count_in;
 use crate::LoadPlan;
 
 /// Several for each scan that runs at once, so that the last does not run alone for long.
@@ -22,9 +23,9 @@ impl Collection {
     pub(super) async fn cut_into_ranges(&self) -> Result<LoadPlan> {
         let position = SourcePosition { token: None, whole_through: self.time_at("majority").await? };
         let counted = self.run(rawdoc! { "count": self.name.as_str() }, self.deployment.reads.clone()).await?;
-        let rows_estimated =
-            Value::document(counted.as_bytes()).get("n").and_then(Value::as_i64).map(|n| n.max(0) as u64);
-        let ranges = (rows_estimated.unwrap_or(0) / MIN_ROWS_PER_RANGE).clamp(1, MAX_RANGES);
+        let documents = count_in(&counted);
+        let rows_estimated = documents.filter(|_| self.tuning.filter.is_none());
+        let ranges = (documents.unwrap_or(0) / MIN_ROWS_PER_RANGE).clamp(1, MAX_RANGES);
         let cuts = match self.sample_cuts(ranges).await {
             // `$sample` gives up when the count is far off. One range is slower, and as right.
             Err(error) if error.kind == ErrorKind::SourceFailed => Vec::new(),

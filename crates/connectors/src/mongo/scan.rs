@@ -9,7 +9,9 @@ use bytes::Bytes;
 use futures::StreamExt;
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use tailwater_document::{Value, tag, write_key};
-use tailwater_model::{Error, ErrorKind, Result, Row, RowBatchBuilder, ScanRange, SourcePosition, SourceTime};
+use tailwater_model::{
+    Error, ErrorKind, Result, Row, RowBatch, RowBatchBuilder, ScanRange, SourcePosition, SourceTime,
+};
 
 use super::Collection;
 use super::change_cursor::ChangeCursor;
@@ -24,6 +26,10 @@ pub(crate) struct IndexScan {
     unread: ScanRange,
     /// The reply to the query for the id `MaxKey`, if the range has that id and the cursor does not.
     greatest: Option<RawDocumentBuf>,
+    /// An application passes documents on, and needs no key.
+    allows_repeated_ids: bool,
+    /// A standalone server, which only an application loads from, has no cluster time.
+    has_times: bool,
 }
 
 impl IndexScan {
@@ -35,14 +41,23 @@ impl IndexScan {
         }
         let mut command = collection.find_command();
         command.append(cstr!("hint"), rawdoc! { "_id": 1 });
-        command.append(cstr!("readConcern"), rawdoc! { "level": "majority", "afterClusterTime": timestamp(now) });
+        let has_times = now != SourceTime::default();
+        if has_times {
+            command.append(cstr!("readConcern"), rawdoc! { "level": "majority", "afterClusterTime": timestamp(now) });
+        }
+        let filter = collection.tuning.filter.as_ref().map(RawDocument::from_bytes).transpose();
+        let filter = filter.map_err(|_| Error::new(ErrorKind::Invalid, "the filter is not a BSON document"))?;
         let mut greatest = None;
         if unread.start.is_some() && unread.end.is_none() {
-            let mut command = command.clone();
-            command.append(cstr!("filter"), rawdoc! { "_id": RawBson::MaxKey });
+            let (mut command, filter) = (command.clone(), filter.map(RawDocument::to_owned).unwrap_or_default());
+            command.append(cstr!("filter"), rawdoc! { "_id": RawBson::MaxKey, "$and": [filter] });
             greatest = Some(collection.run(command, collection.deployment.reads.clone()).await?);
         }
-        command.append(cstr!("batchSize"), i32::MAX);
+        if let Some(filter) = filter {
+            command.append(cstr!("filter"), filter);
+        }
+        let fetch_size = collection.tuning.fetch_size.map(|size| size.clamp(1, i32::MAX as usize) as u32);
+        command.append(cstr!("batchSize"), fetch_size.map_or(i32::MAX, |size| size as i32));
         // A router merges its shards' cursors in order only if told to.
         command.append(cstr!("sort"), rawdoc! { "_id": 1 });
         for (name, bound) in [(cstr!("min"), &unread.start), (cstr!("max"), &unread.end)] {
@@ -50,48 +65,88 @@ impl IndexScan {
                 command.append(name, RawDocument::from_bytes(bound).map_err(|_| malformed("_id"))?);
             }
         }
-        let find = collection.database.run_raw_cursor_command(command);
+        let mut find = collection.database.run_raw_cursor_command(command);
+        if let Some(size) = fetch_size {
+            find = find.batch_size(size);
+        }
         let mut cursor =
             find.selection_criteria(collection.deployment.reads.clone()).batch().await.map_err(classify)?;
         let first_batch = next_batch(&mut cursor).await?;
-        if collection.uuid.is_none() {
+        if has_times && collection.uuid.is_none() {
             let opened_by = Reply::new(first_batch.as_raw_document()).operation_time()?;
             ensure_same_collection(collection, feed.whole_through, opened_by).await?;
         }
-        Ok(Self { namespace: collection.namespace(), cursor, first_batch: Some(first_batch), unread, greatest })
+        let (namespace, allows_repeated_ids) = (collection.namespace(), collection.tuning.whole_events);
+        Ok(Self { namespace, cursor, first_batch: Some(first_batch), unread, greatest, allows_repeated_ids, has_times })
     }
 
-    /// A cursor that resumes a range begins with the last row that was loaded.
     fn read(&mut self, batch: &RawDocument, opens_cursor: bool) -> Result<ScanPage> {
         let reply = Reply::new(batch);
-        let (mut rows, mut key, mut last_id) = (RowBatchBuilder::default(), Vec::new(), None);
-        rows.reserve(batch.as_bytes().len() + batch.as_bytes().len() / 16);
-        let mut previous = Vec::new();
-        if let Some(start) = self.unread.start.as_ref().filter(|_| self.unread.start_loaded) {
-            key_of(Value::document(start), &mut previous)?;
-        }
+        let mut rows = SortedRows::after(&self.unread, opens_cursor, batch.as_bytes().len())?;
+        rows.allows_repeated_ids = self.allows_repeated_ids;
         let is_last = reply.cursor_id()? == 0;
         let greatest = self.greatest.as_deref().filter(|_| is_last).map(Reply::new);
         for document in reply.documents()?.chain(greatest.map(Reply::documents).transpose()?.into_iter().flatten()) {
-            let document = document?;
-            let id = key_of(document, &mut key)?;
-            let is_first = last_id.replace(id).is_none() && opens_cursor;
-            // On a clustered collection the cursor has `MaxKey` too.
-            let may_repeat = is_first || id.tag == tag::MAX_KEY;
-            if key != previous {
-                rows.push(Row { key: &key, value: Some(document.bytes) });
-            } else if !may_repeat {
-                return Err(foreign_shard_key(&self.namespace).context("an _id occurs twice"));
-            }
-            std::mem::swap(&mut key, &mut previous);
+            let id = rows.push(document?, true)?;
+            id.ok_or_else(|| foreign_shard_key(&self.namespace).context("an _id occurs twice"))?;
         }
+        let (rows, last_id) = rows.finish();
         if let Some(id) = last_id {
             (self.unread.start, self.unread.start_loaded) = (Some(id_document(id)), true);
         }
         let has_more = !is_last && last_id.is_none_or(|id| id.tag != tag::MAX_KEY);
-        let scanned_at =
-            reply.operation_time()?.max(greatest.map(Reply::operation_time).transpose()?.unwrap_or_default());
-        Ok(ScanPage { rows: rows.take(), unread: has_more.then(|| self.unread.clone()), scanned_at })
+        let mut scanned_at = SourceTime::default();
+        for reply in [reply].into_iter().chain(greatest).filter(|_| self.has_times) {
+            scanned_at = scanned_at.max(reply.operation_time()?);
+        }
+        Ok(ScanPage { rows, unread: has_more.then(|| self.unread.clone()), scanned_at })
+    }
+}
+
+/// Makes rows of one page of documents that come in the order of their ids.
+pub(crate) struct SortedRows<'a> {
+    rows: RowBatchBuilder,
+    key: Vec<u8>,
+    previous_key: Vec<u8>,
+    last_id: Option<Value<'a>>,
+    opens_cursor: bool,
+    allows_repeated_ids: bool,
+}
+
+impl<'a> SortedRows<'a> {
+    /// A cursor that resumes a range begins with the last row that was loaded.
+    pub fn after(unread: &ScanRange, opens_cursor: bool, page_bytes: usize) -> Result<Self> {
+        let (mut rows, mut previous_key) = (RowBatchBuilder::default(), Vec::new());
+        rows.reserve(page_bytes + page_bytes / 16);
+        if let Some(start) = unread.start.as_ref().filter(|_| unread.start_loaded) {
+            key_of(Value::document(start), &mut previous_key)?;
+        }
+        Ok(Self { rows, key: Vec::new(), previous_key, last_id: None, opens_cursor, allows_repeated_ids: false })
+    }
+
+    /// Returns the document's id, or `None` if another document has it too.
+    #[inline]
+    pub fn push(&mut self, document: Value<'a>, is_wanted: bool) -> Result<Option<Value<'a>>> {
+        let id = key_of(document, &mut self.key)?;
+        let is_first = self.last_id.replace(id).is_none() && self.opens_cursor;
+        let is_repeat = self.key == self.previous_key;
+        // On a clustered collection the cursor has `MaxKey` too.
+        if is_repeat && (is_first || id.tag == tag::MAX_KEY) {
+            return Ok(Some(id));
+        }
+        if is_repeat && !self.allows_repeated_ids {
+            return Ok(None);
+        }
+        if is_wanted {
+            self.rows.push(Row { key: &self.key, value: Some(document.bytes) });
+        }
+        std::mem::swap(&mut self.key, &mut self.previous_key);
+        Ok(Some(id))
+    }
+
+    /// The rows, and the last document's id.
+    pub fn finish(mut self) -> (RowBatch, Option<Value<'a>>) {
+        (self.rows.take(), self.last_id)
     }
 }
 
@@ -138,4 +193,9 @@ async fn ensure_same_collection(collection: &Collection, after: SourceTime, unti
             return Ok(());
         }
     }
+}
+
+/// From the reply to a `count` command.
+pub(crate) fn count_in(reply: &RawDocument) -> Option<u64> {
+    Value::document(reply.as_bytes()).get("n").and_then(Value::as_f64).map(|documents| documents as u64)
 }
