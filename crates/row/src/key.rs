@@ -58,14 +58,9 @@ impl KeyCodec {
     /// Appends the key of a row, whose other cells may hold anything.
     pub fn write(&self, row: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.columns.iter().try_for_each(|(position, column)| match cells(row).nth(*position) {
-            Some(Cell::Value(payload)) => Self::write_part(&column.column_type, payload, out),
+            Some(Cell::Value(payload)) => write_part(&column.column_type, payload, out).ok_or_else(damaged),
             _ => Err(bad_value(format!("the key column {} has no value", Identifier(&column.name)))),
         })
-    }
-
-    /// Appends what one column adds to a key.
-    pub fn write_part(column_type: &ColumnType, payload: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        write_part(column_type, payload, out).ok_or_else(damaged)
     }
 
     /// For people: `7`, or `(7,"a b")` for a compound key.

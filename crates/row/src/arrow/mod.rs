@@ -13,6 +13,8 @@ use tailwater_model::{Column, ColumnType, Error, ErrorKind, Result};
 pub use self::decode::{Form, RowDecoder};
 pub use self::encode::RowEncoder;
 
+/// In the metadata of a result's field of text, names the type that the text is of: `numeric` or `uuid`.
+pub const TYPE_KEY: &str = "tailwater.type";
 pub const TIME_ZONE: &str = "+00:00";
 /// The decimal places that `NUMERIC` with no scale is computed with.
 pub const DEFAULT_SCALE: i8 = 10;

@@ -6,31 +6,14 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericStringBuilder, L
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use tailwater_document::{Malformed, Value, write_key};
 use tailwater_model::{Error, ErrorKind};
+use tailwater_row::{SORTABLE_JSON, json_value};
 
 use crate::error::carry;
-
-/// Starts a cell whose bytes sort as its value does: this, the key, a zero, the plain cell, and that cell's length.
-/// No BSON type has this byte.
-const SORTABLE: u8 = 0xfe;
-
-#[inline]
-fn read(cell: &[u8]) -> Value<'_> {
-    match cell {
-        [SORTABLE, rest @ ..] => plain_part(rest).map_or(Value::NULL, read),
-        [tag, bytes @ ..] => Value { tag: *tag, bytes },
-        [] => Value::NULL,
-    }
-}
-
-fn plain_part(sortable: &[u8]) -> Option<&[u8]> {
-    let (rest, length) = sortable.split_last_chunk()?;
-    rest.get(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?..)
-}
 
 pub fn values(array: &dyn Array) -> Result<impl ExactSizeIterator<Item = Option<Value<'_>>> + Clone> {
     let cells =
         array.as_binary_opt::<i64>().ok_or_else(|| plan_datafusion_err!("{} is not JSON", array.data_type()))?;
-    Ok((0..cells.len()).map(|row| cells.is_valid(row).then(|| read(cells.value(row)))))
+    Ok((0..cells.len()).map(|row| cells.is_valid(row).then(|| json_value(cells.value(row)))))
 }
 
 #[inline]
@@ -46,7 +29,7 @@ pub fn append(cells: &mut LargeBinaryBuilder, value: Option<Value<'_>>) {
 }
 
 pub fn write_sortable(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Malformed> {
-    out.push(SORTABLE);
+    out.push(SORTABLE_JSON);
     write_key(value, out)?;
     out.extend([0, value.tag]);
     out.extend_from_slice(value.bytes);

@@ -102,7 +102,10 @@ impl TypePlanner for Syntax {
         let data_type = match written {
             ast::DataType::JSON | ast::DataType::JSONB => JSON,
             ast::DataType::Float(ExactNumberInfo::None) => DataType::Float64,
-            ast::DataType::CharacterVarying(_) => DataType::Utf8,
+            ast::DataType::CharacterVarying(_) | ast::DataType::Uuid => DataType::Utf8,
+            ast::DataType::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                DataType::Time64(TimeUnit::Microsecond)
+            }
             // Nanoseconds would end in the year 2262, and documents hold dates such as 9999-12-31.
             ast::DataType::Timestamp(None, zone) => {
                 let zoned = matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);

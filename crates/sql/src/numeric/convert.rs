@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use tailwater_document::{Decimal, Number};
 use tailwater_model::{Error, ErrorKind};
 
-use super::DEFAULT_SCALE;
+use super::{DEFAULT_SCALE, spelling};
 use crate::error::carry;
 
 /// From here up, six of a double's digits or more lie within the default scale.
@@ -19,6 +19,7 @@ const SMALLEST_ROUNDED_DOUBLE: f64 = 1e-5;
 /// Whether [`cast`] is needed for these types.
 pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
     match (found, wanted) {
+        _ if spelling::differs_from_arrow(found, wanted) => true,
         (_, DataType::Decimal128(..)) => found.is_floating() || found.is_string(),
         (DataType::Decimal128(..), _) => wanted.is_floating() || wanted.is_integer(),
         _ => found.is_floating() && wanted.is_integer(),
@@ -27,6 +28,7 @@ pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
 
 pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
     let near: ArrayRef = match (values.data_type(), wanted) {
+        (found, _) if spelling::differs_from_arrow(found, wanted) => return spelling::cast(values, wanted, safe),
         // A double's text is the shortest that reads back as it.
         (_, DataType::Decimal128(precision, scale)) => return decimals(values, *precision, *scale, safe),
         (DataType::Decimal128(_, scale), _) if wanted.is_floating() => {
@@ -54,6 +56,12 @@ pub(crate) fn unrounded_decimals(values: &ArrayRef, safe: bool, is_double: impl 
     read(values, DECIMAL128_MAX_PRECISION, DEFAULT_SCALE, safe, may_round)
 }
 
+/// A stand-in that rounds the same way, for a number with more digits than a [`Decimal`] holds.
+fn shortened(text: &str, scale: i8) -> Option<Decimal> {
+    let (kept, dropped) = text.split_at_checked(text.find('.')? + usize::try_from(scale).ok()? + 2)?;
+    Decimal::parse(&format!("{kept}1")).filter(|_| dropped.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
 fn read(
     values: &ArrayRef,
     precision: u8,
@@ -63,8 +71,8 @@ fn read(
 ) -> Result<ArrayRef> {
     let parse = |row: usize, text: &str| {
         let fits = |unscaled: &i128| Decimal128Type::is_valid_decimal_precision(*unscaled, precision);
-        let parsed =
-            Decimal::parse(text.trim()).and_then(|decimal| Some((decimal, decimal.to_scaled(scale).filter(fits)?)));
+        let parsed = (Decimal::parse(text.trim()).or_else(|| shortened(text.trim(), scale)))
+            .and_then(|decimal| Some((decimal, decimal.to_scaled(scale).filter(fits)?)));
         let is_whole = |decimal: Decimal, unscaled| {
             decimal.exponent >= -i32::from(scale)
                 || Number::Decimal(decimal).compare(Number::Decimal(Decimal::from_scaled(unscaled, scale)))

@@ -4,21 +4,20 @@ mod checked;
 mod convert;
 mod durations;
 mod operands;
+mod spelling;
 mod summary;
 
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::{DataFusionError, ScalarValue};
 use tailwater_document::Decimal;
 use tailwater_model::{Error, ErrorKind};
+pub(crate) use tailwater_row::DEFAULT_SCALE;
 
 pub(crate) use self::checked::{Checked, check_expression, check_plan};
 pub(crate) use self::convert::{decimals, unrounded_decimals};
 pub(crate) use self::operands::Operands;
 pub(crate) use self::summary::widened;
 use crate::error::carry;
-
-/// The decimal places of `NUMERIC` with no scale.
-pub(crate) const DEFAULT_SCALE: i8 = 10;
 
 /// The number in this text with all its digits, if a decimal can hold them.
 pub fn exact_decimal(text: &str) -> Option<ScalarValue> {

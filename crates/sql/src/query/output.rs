@@ -11,6 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::display_plan_ascii;
 use tailwater_document::write_json;
+use tailwater_row::TYPE_KEY;
 
 use crate::json::{JSON, cell, holds_json};
 use crate::parse::shown_name;
@@ -34,7 +35,8 @@ pub(super) fn schema(query: &Query, plan: &LogicalPlan) -> SchemaRef {
     let field = |field: &FieldRef| match holds_json(field.data_type()) {
         true => Field::new(shown_name(field.name()), DataType::Utf8, true)
             .with_metadata(HashMap::from([(EXTENSION_KEY.to_owned(), JSON_EXTENSION.to_owned())])),
-        false => Field::new(shown_name(field.name()), column_type(field.data_type()), true),
+        false => Field::new(shown_name(field.name()), column_type(field.data_type()), true)
+            .with_metadata(field.metadata().clone().into_iter().filter(|(key, _)| key == TYPE_KEY).collect()),
     };
     Arc::new(Schema::new(plan.schema().fields().iter().map(field).collect::<Vec<_>>()))
 }
@@ -104,6 +106,10 @@ fn bytes(column: &dyn Array, start: usize, rows: usize) -> usize {
         DataType::LargeUtf8 => between(column.as_string::<i64>().offsets()),
         DataType::Utf8 => {
             let offsets = column.as_string::<i32>().offsets();
+            (offsets[start + rows] - offsets[start]) as usize
+        }
+        DataType::Binary => {
+            let offsets = column.as_binary::<i32>().offsets();
             (offsets[start + rows] - offsets[start]) as usize
         }
         _ => 0,

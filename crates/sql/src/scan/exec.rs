@@ -1,11 +1,12 @@
 //! The leaf of every plan that reads a table.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Result, Statistics, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -18,14 +19,51 @@ use datafusion::physical_plan::{
 use datafusion_distributed::DistributedTaskContext;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use tailwater_model::{Table, TableId};
 
+use super::lookup::{Wanted, overlap};
 use super::{Content, OutputColumn, Part, Reading, schema_of};
 use crate::error::carry;
-
-use crate::peer::{Node, Source};
+use crate::peer::{Node, PinnedTable, Source};
 
 /// Only for choosing the sides of a join, where tables are weighed against each other.
 const ASSUMED_ROW_BYTES: usize = 500;
+
+/// A query's tables, once it has been planned far enough to know them and they are pinned.
+pub(crate) type Pins = OnceLock<HashMap<TableId, PinnedTable>>;
+
+/// What a plan asks of one table.
+pub(super) struct Request<'a> {
+    pub table: &'a Table,
+    pub columns: &'a [OutputColumn],
+    pub projection: Option<&'a Vec<usize>>,
+    pub wanted: Wanted,
+    pub limit: Option<usize>,
+}
+
+impl Request<'_> {
+    pub fn plan(self, pins: &Pins, node: &Arc<Node>, threads: usize) -> Result<Arc<dyn ExecutionPlan>> {
+        let Self { table, columns, projection, wanted, limit } = self;
+        let pinned = pins.get().and_then(|pins| pins.get(&table.id));
+        let pinned = pinned.ok_or_else(|| internal_datafusion_err!("{} is not pinned", table.name))?;
+        let columns = match projection {
+            Some(projection) => projection.iter().map(|&position| columns[position].clone()).collect(),
+            None => columns.to_vec(),
+        };
+        let (parts, partitions) = match wanted {
+            Wanted::Keys(keys) => (vec![Part::Keys(keys)], 1),
+            Wanted::Ranges(wanted) => {
+                let (slices, partitions) = pinned.ranges(table.id, threads).map_err(carry)?;
+                let shared =
+                    slices.iter().flat_map(|slice| wanted.iter().filter_map(move |range| overlap(slice, range)));
+                (shared.map(Part::Range).collect(), partitions)
+            }
+        };
+        let reading = Reading { table: table.id, columns, parts, limit };
+        let scan = Scan { table_name: table.name.to_string(), reading, partitions, bytes: pinned.bytes };
+        Ok(Arc::new(ScanExec::new(scan, pinned.source.clone(), Arc::clone(node))))
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Scan {
@@ -115,8 +153,8 @@ impl DisplayAs for ScanExec {
 impl fmt::Debug for ScanExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths = |column: &OutputColumn| match &column.content {
-            Content::Key => vec![column.name.clone()],
             Content::Document(fields) => fields.paths(&column.name),
+            _ => vec![column.name.replace('\0', "$")],
         };
         let reads: Vec<_> = self.scan.reading.columns.iter().flat_map(paths).collect();
         write!(f, "ScanExec: table={}, reads=[{}], ", self.scan.table_name, reads.join(", "))?;

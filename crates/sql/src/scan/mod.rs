@@ -1,22 +1,47 @@
-//! Reading a CDC table from a pinned snapshot.
+//! Reading a table from a pinned snapshot.
 
+mod events;
+mod exact;
 mod exec;
 mod fields;
+mod lookup;
 mod reader;
 mod table;
+mod typed;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
 use serde::{Deserialize, Serialize};
-use tailwater_model::{KeyRange, TableId};
+use tailwater_model::{Column, KeyRange, Table, TableId, TableKind};
 
-pub(crate) use self::exec::{Scan, ScanExec};
+pub(crate) use self::events::{event_batch, event_schema};
+pub(crate) use self::exact::{column_type_of, exact};
+pub(crate) use self::exec::{Pins, Scan, ScanExec};
 pub(crate) use self::fields::{Fields, narrow_scans};
 pub(crate) use self::reader::read;
-pub(crate) use self::table::{CdcTable, Pins};
+pub(crate) use self::table::CdcTable;
+use self::typed::TypedTable;
 use crate::json::{JSON, KEY};
+use crate::peer::Node;
+
+/// A last column of this name, which no statement can spell, gives each row's stored key.
+pub(crate) const ROW_KEY: &str = "\0key";
+
+pub(crate) fn provider(table: Table, pins: Arc<Pins>, node: Arc<Node>) -> Arc<dyn TableProvider> {
+    match table.kind {
+        TableKind::Documents => Arc::new(CdcTable { table, fields: Fields::All, pins, node }),
+        TableKind::Typed | TableKind::Plain => Arc::new(TypedTable::new(table, pins, node)),
+    }
+}
+
+/// The table, if this is a [`provider`].
+pub(crate) fn table_of(provider: &dyn TableProvider) -> Option<&Table> {
+    let of_documents = provider.downcast_ref::<CdcTable>().map(|documents| &documents.table);
+    of_documents.or_else(|| provider.downcast_ref::<TypedTable>().map(|typed| &typed.table))
+}
 
 /// What to read, with nothing in it that is bound to a node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +61,16 @@ pub(crate) struct OutputColumn {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Content {
+    /// A document's `_id`.
     Key,
     Document(Fields),
+    /// One cell of a typed row, as its type or as its text.
+    Cell {
+        position: usize,
+        column: Column,
+        as_text: bool,
+    },
+    StoredKey,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +83,9 @@ fn schema_of(columns: &[OutputColumn]) -> SchemaRef {
     let field = |column: &OutputColumn| match &column.content {
         Content::Key => Field::new(&column.name, KEY, false),
         Content::Document(_) => Field::new(&column.name, JSON, false),
+        Content::Cell { as_text: true, .. } => Field::new(&column.name, DataType::Utf8, true),
+        Content::Cell { column: stored, .. } => tailwater_row::field(stored),
+        Content::StoredKey => Field::new(&column.name, DataType::Binary, false),
     };
     Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
 }

@@ -3,20 +3,23 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, LargeBinaryBuilder, LargeStringBuilder, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{
+    ArrayRef, BinaryBuilder, LargeBinaryBuilder, LargeStringBuilder, RecordBatch, RecordBatchOptions,
+};
 use datafusion::arrow::datatypes::SchemaRef;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
 use tailwater_document::{Value, write_key_text};
-use tailwater_model::{Error, ErrorKind, Result, TableId};
+use tailwater_model::{Column, Error, ErrorKind, Result, TableId};
+use tailwater_row::{Form, RowDecoder};
 
-use super::{Content, Fields, Part, Reading, schema_of};
+use super::{Content, Fields, OutputColumn, Part, Reading, schema_of};
 use crate::ShardSnapshot;
 use crate::error::from_datafusion;
 use crate::json::cell;
 use crate::plan::BATCH_ROWS;
 
-/// Of stored documents. It bounds a batch's memory, and how long one read holds its thread.
+/// Of stored rows. It bounds a batch's memory, and how long one read holds its thread.
 const BATCH_BYTES: usize = 2 << 20;
 
 /// Each poll blocks for one batch, so the stream belongs on the query threads.
@@ -31,7 +34,13 @@ pub(crate) fn read(snapshot: Arc<dyn ShardSnapshot>, reading: Reading) -> BoxStr
         batch: Batch {
             columns: reading.columns.iter().map(|column| Builder::new(&column.content)).collect(),
             rows_wanted: reading.limit.unwrap_or(usize::MAX),
-            ..Batch::default()
+            cells: RowDecoder::of(reading.columns.iter().filter_map(wanted_cell)),
+            rows: 0,
+            bytes: 0,
+            emitted: false,
+            failure: None,
+            text: String::new(),
+            narrowed: Vec::new(),
         },
     };
     let next = |mut reader: Reader| async move {
@@ -44,6 +53,11 @@ pub(crate) fn read(snapshot: Arc<dyn ShardSnapshot>, reading: Reading) -> BoxStr
         reader.next_batch().map(|batch| Some((batch, reader)))
     };
     stream::try_unfold(reader, next).boxed()
+}
+
+fn wanted_cell(output: &OutputColumn) -> Option<(usize, &Column, Form)> {
+    let Content::Cell { position, column, as_text } = &output.content else { return None };
+    Some((*position, column, if *as_text { Form::Text } else { Form::Typed }))
 }
 
 struct Reader {
@@ -66,14 +80,14 @@ impl Reader {
                     while !batch.is_full()
                         && let Some(key) = keys.pop()
                     {
-                        self.snapshot.get(self.table, &key, &mut |key, document| batch.push(key, document))?;
+                        self.snapshot.get(self.table, &key, &mut |key, row| batch.push(key, row))?;
                     }
                     self.parts.extend((!keys.is_empty()).then_some(Part::Keys(keys)));
                 }
                 Part::Range(mut range) => {
                     let mut resume_at = None;
-                    self.snapshot.scan(self.table, &range, &mut |key, document| {
-                        batch.push(key, document).map_break(|()| resume_at = Some([key, &[0]].concat()))
+                    self.snapshot.scan(self.table, &range, &mut |key, row| {
+                        batch.push(key, row).map_break(|()| resume_at = Some([key, &[0]].concat()))
                     })?;
                     if let Some(start) = resume_at {
                         range.start = start.into();
@@ -86,14 +100,15 @@ impl Reader {
     }
 }
 
-#[derive(Default)]
 struct Batch {
     columns: Vec<Builder>,
+    /// Fills every [`Builder::Cell`].
+    cells: RowDecoder,
     rows: usize,
     bytes: usize,
     rows_wanted: usize,
     emitted: bool,
-    unreadable_key: bool,
+    failure: Option<Error>,
     text: String,
     narrowed: Vec<u8>,
 }
@@ -101,6 +116,8 @@ struct Batch {
 enum Builder {
     Key(LargeStringBuilder),
     Document(Fields, LargeBinaryBuilder),
+    Cell,
+    StoredKey(BinaryBuilder),
 }
 
 impl Builder {
@@ -108,49 +125,66 @@ impl Builder {
         match content {
             Content::Key => Self::Key(LargeStringBuilder::with_capacity(0, 0)),
             Content::Document(fields) => Self::Document(fields.clone(), LargeBinaryBuilder::with_capacity(0, 0)),
+            Content::Cell { .. } => Self::Cell,
+            Content::StoredKey => Self::StoredKey(BinaryBuilder::with_capacity(0, 0)),
         }
     }
 }
 
 impl Batch {
     fn is_full(&self) -> bool {
-        self.rows >= BATCH_ROWS.min(self.rows_wanted) || self.bytes >= BATCH_BYTES
+        self.rows >= BATCH_ROWS.min(self.rows_wanted) || self.bytes >= BATCH_BYTES || self.failure.is_some()
     }
 
     #[inline]
-    fn push(&mut self, key: &[u8], document: &[u8]) -> ControlFlow<()> {
+    fn push(&mut self, key: &[u8], row: &[u8]) -> ControlFlow<()> {
         for column in &mut self.columns {
             match column {
                 Builder::Key(texts) => {
                     self.text.clear();
-                    self.unreadable_key |= write_key_text(key, &mut self.text).is_err();
+                    if write_key_text(key, &mut self.text).is_err() {
+                        let damaged = Error::new(ErrorKind::Storage, "a stored key is damaged");
+                        self.failure = Some(damaged.with_hint("RELOAD the table"));
+                    }
                     texts.append_value(&self.text);
                 }
-                Builder::Document(Fields::All, cells) => cell::append(cells, Some(Value::document(document))),
+                Builder::Document(Fields::All, cells) => cell::append(cells, Some(Value::document(row))),
                 Builder::Document(fields, cells) => {
                     self.narrowed.clear();
-                    fields.copy(Value::document(document), &mut self.narrowed);
+                    fields.copy(Value::document(row), &mut self.narrowed);
                     cell::append(cells, Some(Value::document(&self.narrowed)));
                 }
+                Builder::Cell => {}
+                Builder::StoredKey(keys) => keys.append_value(key),
             }
         }
+        if let Err(unreadable) = self.cells.push(row) {
+            self.failure = Some(unreadable);
+        }
         self.rows += 1;
-        self.bytes += document.len();
+        self.bytes += row.len();
         if self.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn finish(&mut self, schema: &SchemaRef) -> Result<RecordBatch> {
-        if self.unreadable_key {
-            return Err(Error::new(ErrorKind::Storage, "a stored key is damaged").with_hint("RELOAD the table"));
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
         }
+        let mut cells = self.cells.finish()?.into_parts().1.into_iter();
         let finish = |column: &mut Builder| match column {
-            Builder::Key(texts) => Arc::new(texts.finish()) as ArrayRef,
-            Builder::Document(_, cells) => Arc::new(cells.finish()),
+            Builder::Key(texts) => Some(Arc::new(texts.finish()) as ArrayRef),
+            Builder::Document(_, documents) => Some(Arc::new(documents.finish()) as ArrayRef),
+            Builder::Cell => cells.next(),
+            Builder::StoredKey(keys) => Some(Arc::new(keys.finish()) as ArrayRef),
         };
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         self.rows_wanted -= self.rows;
         (self.rows, self.bytes, self.emitted) = (0, 0, true);
-        RecordBatch::try_new_with_options(Arc::clone(schema), self.columns.iter_mut().map(finish).collect(), &options)
-            .map_err(|cause| from_datafusion(cause.into()))
+        RecordBatch::try_new_with_options(
+            Arc::clone(schema),
+            self.columns.iter_mut().filter_map(finish).collect(),
+            &options,
+        )
+        .map_err(|cause| from_datafusion(cause.into()))
     }
 }

@@ -1,7 +1,7 @@
-//! A CDC table as one query sees it.
+//! A table of documents as one query sees it.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -10,15 +10,13 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tailwater_document::key_from_text;
-use tailwater_model::{ColumnType, Table, TableId};
+use tailwater_model::{ColumnType, Table};
 
-use super::{Content, Fields, OutputColumn, Part, Reading, Scan, ScanExec, schema_of};
-use crate::error::carry;
+use super::exec::Request;
+use super::lookup::Wanted;
+use super::{Content, Fields, OutputColumn, Pins, schema_of};
 use crate::json::KEY;
-use crate::peer::{Node, PinnedTable};
-
-/// A query's tables, once it has been planned far enough to know them and they are pinned.
-pub(crate) type Pins = OnceLock<HashMap<TableId, PinnedTable>>;
+use crate::peer::Node;
 
 #[derive(Clone)]
 pub(crate) struct CdcTable {
@@ -73,28 +71,13 @@ impl TableProvider for CdcTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let pinned = self.pins.get().and_then(|pins| pins.get(&self.table.id));
-        let pinned = pinned.ok_or_else(|| internal_datafusion_err!("{} is not pinned", self.table.name))?;
-        let mut columns = self.columns();
-        if let Some(projection) = projection {
-            columns = projection.iter().map(|&position| columns[position].clone()).collect();
-        }
         let wanted =
             filters.iter().map(|filter| ids(filter).ok_or_else(|| internal_datafusion_err!("{filter} is no lookup")));
         let wanted = wanted.collect::<Result<Vec<_>>>()?.into_iter().reduce(|some, others| &some & &others);
-        let threads = session.config().target_partitions();
-        let (parts, partitions) = match wanted {
-            Some(ids) => {
-                (vec![Part::Keys(ids.into_iter().rev().filter_map(key_from_text).map(Into::into).collect())], 1)
-            }
-            None => {
-                let (ranges, partitions) = pinned.ranges(self.table.id, threads).map_err(carry)?;
-                (ranges.into_iter().map(Part::Range).collect(), partitions)
-            }
-        };
-        let reading = Reading { table: self.table.id, columns, parts, limit };
-        let scan = Scan { table_name: self.table.name.to_string(), reading, partitions, bytes: pinned.bytes };
-        Ok(Arc::new(ScanExec::new(scan, pinned.source.clone(), Arc::clone(&self.node))))
+        let keys = |ids: BTreeSet<&str>| ids.into_iter().rev().filter_map(key_from_text).map(Into::into).collect();
+        let wanted = wanted.map_or_else(Wanted::all, |ids| Wanted::Keys(keys(ids)));
+        let request = Request { table: &self.table, columns: &self.columns(), projection, wanted, limit };
+        request.plan(&self.pins, &self.node, session.config().target_partitions())
     }
 }
 

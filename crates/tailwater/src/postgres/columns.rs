@@ -2,7 +2,7 @@
 //!
 //! arrow-pg's encoder is not used: it stops at 28 digits, and gives NULL for a far date and zero for a NULL interval.
 
-use std::fmt::Write;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
@@ -17,6 +17,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::{BufMut, BytesMut};
 use pgwire::api::Type;
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_row::{write_bytea, write_date, write_element, write_time, write_timestamp};
 
 use super::frontend::Formats;
 use super::types::{ResultColumn, arrow_type, item_type};
@@ -141,31 +142,40 @@ fn scalar_writer(array: &ArrayRef, postgres_type: &Type, binary: bool) -> Result
         DataType::Int64 => number!(Int64Type, write_integer),
         DataType::Float32 => number!(Float32Type, write_float),
         DataType::Float64 => number!(Float64Type, write_float),
-        DataType::Binary => writer!(array.as_binary::<i32>(), |value, out| out.put_slice(value), write_hex(value, out)),
+        DataType::Binary => writer!(
+            array.as_binary::<i32>(),
+            |value, out| out.put_slice(value),
+            printed(out, |text| write_bytea(value, text))
+        ),
         DataType::Date32 => writer!(
             array.as_primitive::<Date32Type>(),
             |days, out| out.put_i32(temporal::binary_date(days)?),
-            temporal::write_date(days, out)?
+            printed(out, |text| write_date(days, text))
         ),
         DataType::Time64(_) => writer!(
             array.as_primitive::<Time64MicrosecondType>(),
             |micros, out| out.put_i64(micros),
-            temporal::write_clock(micros.unsigned_abs(), out)
+            printed(out, |text| write_time(micros.unsigned_abs(), text))
         ),
         DataType::Timestamp(..) => writer!(
             array.as_primitive::<TimestampMicrosecondType>(),
             |micros, out| out.put_i64(temporal::binary_timestamp(micros)?),
-            temporal::write_timestamp(micros, zoned, out)?
+            printed(out, |text| write_timestamp(micros, zoned, text))
         ),
         DataType::Interval(_) => writer!(
             array.as_primitive::<IntervalMonthDayNanoType>(),
             |interval, out| temporal::write_binary_interval(interval, out),
-            temporal::write_interval(interval, out)
+            printed(out, |text| temporal::write_interval(interval, text))
         ),
         _ if *postgres_type == Type::NUMERIC => writer!(
             array.as_string::<i32>(),
             |digits, out| numeric::write_binary(digits, out)?,
             out.put_slice(digits.as_bytes())
+        ),
+        _ if *postgres_type == Type::UUID => writer!(
+            array.as_string::<i32>(),
+            |uuid, out| out.put_slice(parse_uuid(uuid)?.as_bytes()),
+            out.put_slice(uuid.as_bytes())
         ),
         _ => {
             let values = array.as_string::<i32>().clone();
@@ -197,9 +207,20 @@ fn write_float(value: impl ryu::Float, out: &mut BytesMut) {
     out.put_slice(text.as_bytes());
 }
 
-fn write_hex(bytes: &[u8], out: &mut BytesMut) {
-    out.put_slice(b"\\x");
-    bytes.iter().try_for_each(|byte| write!(out, "{byte:02x}")).expect("the buffer grows");
+fn parse_uuid(text: &str) -> Result<uuid::Uuid> {
+    text.parse().map_err(|cause| Error::new(ErrorKind::BadValue, format!("cannot send a binary uuid: {cause}")))
+}
+
+/// Appends what is written to a string that the thread keeps, so that a value needs no allocation.
+fn printed(out: &mut BytesMut, write: impl FnOnce(&mut String)) {
+    const KEPT_BYTES: usize = 4096;
+    thread_local!(static TEXT: RefCell<String> = const { RefCell::new(String::new()) });
+    TEXT.with_borrow_mut(|text| {
+        write(text);
+        out.put_slice(text.as_bytes());
+        text.clear();
+        text.shrink_to(KEPT_BYTES);
+    });
 }
 
 fn list_writer(array: &ArrayRef, item_type: &Type, binary: bool) -> Result<WriteValue, ArrowError> {
@@ -239,17 +260,9 @@ fn write_text_list(items: &Column, range: std::ops::Range<usize>, out: &mut Byte
         }
         let start = out.len();
         (items.write)(item, out)?;
-        let text = &out[start..];
-        let is_special = |byte: &u8| byte.is_ascii_whitespace() || b"{},\"\\\x0b".contains(byte);
-        if text.is_empty() || text.eq_ignore_ascii_case(b"NULL") || text.iter().any(is_special) {
-            let text = text.to_vec();
-            out.truncate(start);
-            out.put_u8(b'"');
-            for byte in text {
-                out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\').into_iter().chain([byte]));
-            }
-            out.put_u8(b'"');
-        }
+        let item = String::from_utf8_lossy(&out[start..]).into_owned();
+        out.truncate(start);
+        printed(out, |text| write_element(&item, text));
     }
     out.put_u8(b'}');
     Ok(())

@@ -12,8 +12,12 @@ const NEGATIVE: u16 = 0x4000;
 /// The values that the sign field stands for by itself.
 const SPECIALS: [(u16, &str); 3] = [(0xC000, "NaN"), (0xD000, "Infinity"), (0xF000, "-Infinity")];
 
-/// `text` is digits, with perhaps a minus sign and a point.
+/// `text` is digits with perhaps a minus sign and a point, or one of the [`SPECIALS`].
 pub fn write_binary(text: &str, out: &mut BytesMut) -> Result<()> {
+    if let Some((sign, _)) = SPECIALS.iter().find(|(_, special)| *special == text) {
+        [0, 0, *sign, 0].into_iter().for_each(|field| out.put_u16(field));
+        return Ok(());
+    }
     let unsigned = text.trim_start_matches('-');
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {

@@ -57,8 +57,11 @@ fn postgres_type(field: &Field) -> Type {
 }
 
 fn scalar_type(field: &Field) -> Option<Type> {
+    let is_marked = |name: &str| field.metadata().get(tailwater_row::TYPE_KEY).is_some_and(|mark| mark == name);
     match field.data_type() {
         _ if tailwater_client::is_json(field) => Some(Type::JSON),
+        DataType::Utf8 if is_marked("numeric") => Some(Type::NUMERIC),
+        DataType::Utf8 if is_marked("uuid") => Some(Type::UUID),
         DataType::Null => Some(Type::TEXT),
         decimal if decimal.is_decimal() => Some(Type::NUMERIC),
         nested if nested.is_nested() => None,

@@ -1,0 +1,56 @@
+//! Casts to and from text, for the types that Postgres spells otherwise than Arrow does.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::{CastOptions, cast_with_options, concat};
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use datafusion::common::{Result, ScalarValue};
+use tailwater_model::Column;
+use tailwater_row::{Form, RowDecoder, RowEncoder, column_type};
+
+use crate::error::carry;
+use crate::json::holds_json;
+
+pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
+    let is_text = |data_type: &DataType| matches!(data_type, DataType::Utf8 | DataType::Utf8View);
+    match (found, wanted) {
+        (DataType::Timestamp(..) | DataType::Time64(_) | DataType::Duration(_), DataType::Utf8) => true,
+        (_, DataType::Utf8) => is_spelled(found),
+        _ => is_text(found) && is_spelled(wanted),
+    }
+}
+
+fn is_spelled(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(_) => !holds_json(data_type) && column_type(data_type).is_ok(),
+        DataType::Binary | DataType::Date32 | DataType::Interval(IntervalUnit::MonthDayNano) => true,
+        DataType::Timestamp(unit, _) | DataType::Time64(unit) => *unit == TimeUnit::Microsecond,
+        _ => false,
+    }
+}
+
+pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
+    let options = CastOptions { safe, ..CastOptions::default() };
+    match through_rows(values, wanted) {
+        // Only the name of a zone or of a list's item can differ.
+        Ok(converted) => Ok(cast_with_options(&converted, wanted, &options)?),
+        Err(_) if values.len() > 1 => {
+            let each = (0..values.len()).map(|row| cast(&values.slice(row, 1), wanted, safe));
+            Ok(concat(&each.collect::<Result<Vec<_>>>()?.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+        }
+        // Arrow knows a few spellings more, such as the names of zones.
+        Err(_) if wanted.is_temporal() => Ok(cast_with_options(values, wanted, &options)?),
+        Err(_) if safe => ScalarValue::try_from(wanted)?.to_array(),
+        Err(unreadable) => Err(unreadable),
+    }
+}
+
+fn through_rows(values: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    let (typed, form) = if wanted.is_string() { (values.data_type(), Form::Text) } else { (wanted, Form::Typed) };
+    let column = [Column::new("value", column_type(typed).map_err(carry)?)];
+    let mut decoder = RowDecoder::of([(0, &column[0], form)]);
+    let batch = RecordBatch::try_from_iter([("value", Arc::clone(values))])?;
+    RowEncoder::new(&column).encode(&batch, |row| decoder.push(row)).map_err(carry)?;
+    Ok(Arc::clone(decoder.finish().map_err(carry)?.column(0)))
+}
