@@ -4,11 +4,17 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let root = Path::new("../../proto");
+    // A link to the repository's directory, which `cargo package` follows.
+    let root = Path::new("proto");
     println!("cargo:rerun-if-changed={}", root.display());
     let mut files = Vec::new();
     collect(root, &mut files)?;
     files.sort();
+    let mut public = protox::Compiler::new([root])?;
+    public
+        .include_source_info(true)
+        .open_files(files.iter().filter(|file| file.starts_with(root.join("tailwater/v1"))))?;
+    std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("public.binpb"), public.encode_file_descriptor_set())?;
     tonic_prost_build::configure().bytes(".").compile_fds(protox::compile(files, [root])?)?;
     Ok(())
 }

@@ -11,6 +11,7 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 
+use crate::deadline::Deadline;
 use crate::{ClientOptions, Output, Request, Results, wire};
 
 const DEFAULT_RETRY_WINDOW: Duration = Duration::from_secs(15);
@@ -20,12 +21,14 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// A connection to a cluster. Clones share it, and any number of calls can run at once.
 ///
 /// A call that loses its node, or finds no leader, moves on to the next address under the same request id.
+/// Dropping a call's future cancels its statement.
 #[derive(Clone)]
 pub struct Client {
     servers: Arc<[Server]>,
     /// The server that calls go to first.
     current: Arc<AtomicUsize>,
     retry_window: Duration,
+    timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -59,6 +62,7 @@ impl Client {
                 servers: servers.into(),
                 current: Arc::new(current.into()),
                 retry_window: DEFAULT_RETRY_WINDOW,
+                timeout: None,
             }),
             None if failures.is_empty() => Err(Error::new(ErrorKind::Invalid, "no server address was given")),
             None => Err(Error::new(ErrorKind::Unavailable, failures.join("; "))),
@@ -70,10 +74,16 @@ impl Client {
         Self { retry_window, ..self }
     }
 
+    /// Bounds each call, with its retries and the reading of its rows. By default there is no bound.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
     /// Runs the statements and collects the last one's result. A failure part-way through the rows is retried.
     pub async fn execute(&self, request: impl Into<Request>) -> Result<Output> {
-        let message = &checked(request.into())?;
-        self.retrying(|server| async move { Output::collect(server.start(message).await?).await }).await
+        let (message, deadline) = &self.prepare(request.into())?;
+        let attempt = |server: Server| async move { Output::collect(server.start(message, *deadline).await?).await };
+        deadline.bound(self.retrying(attempt)).await
     }
 
     /// Runs the statements and returns the last one's rows as JSON objects.
@@ -83,8 +93,17 @@ impl Client {
 
     /// Runs the statements and streams their results. Once rows have come, a failure is the caller's to retry.
     pub async fn query(&self, request: impl Into<Request>) -> Result<Results> {
-        let message = &checked(request.into())?;
-        self.retrying(|server| async move { server.start(message).await }).await
+        let (message, deadline) = &self.prepare(request.into())?;
+        deadline.bound(self.retrying(|server| async move { server.start(message, *deadline).await })).await
+    }
+
+    fn prepare(&self, request: Request) -> Result<(v1::ExecuteRequest, Deadline)> {
+        let deadline = Deadline::after(request.timeout.or(self.timeout));
+        let message = request.into_message();
+        if message.encoded_len() > wire::MAX_REQUEST_BYTES {
+            return Err(wire::statement_too_large());
+        }
+        Ok((message, deadline))
     }
 
     pub async fn cluster_status(&self) -> Result<ClusterStatus> {
@@ -123,11 +142,11 @@ impl Client {
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        self.retrying(|server| {
+        let answer = self.retrying(|server| {
             let answer = call(Admin::new(server.channel.clone()), server.request(message.clone()));
             async move { server.accept(answer.await) }
-        })
-        .await
+        });
+        Deadline::after(self.timeout).bound(answer).await
     }
 
     async fn retrying<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn(Server) -> F) -> Result<T> {
@@ -156,11 +175,6 @@ impl Client {
 
 type Admin = AdminServiceClient<Channel>;
 
-fn checked(request: Request) -> Result<v1::ExecuteRequest> {
-    let message = request.into_message();
-    if message.encoded_len() > wire::MAX_REQUEST_BYTES { Err(wire::statement_too_large()) } else { Ok(message) }
-}
-
 impl Server {
     fn request<M>(&self, message: M) -> tonic::Request<M> {
         let mut request = tonic::Request::new(message);
@@ -174,8 +188,8 @@ impl Server {
         answer.map(Response::into_inner).map_err(|status| wire::from_status(&self.address, &status))
     }
 
-    async fn start(&self, message: &v1::ExecuteRequest) -> Result<Results> {
+    async fn start(&self, message: &v1::ExecuteRequest, deadline: Deadline) -> Result<Results> {
         let answer = SqlServiceClient::new(self.channel.clone()).execute(self.request(message.clone())).await;
-        Results::start(&self.address, self.accept(answer)?).await
+        Results::start(&self.address, self.accept(answer)?, deadline).await
     }
 }

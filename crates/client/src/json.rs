@@ -10,12 +10,9 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use tailwater_model::{Error, ErrorKind, Result};
 
-const FORMAT: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
+use crate::{is_json, is_numeric_text, special_time};
 
-/// Whether a column holds JSON text.
-pub fn is_json(field: &Field) -> bool {
-    field.extension_type_name() == Some("arrow.json")
-}
+const FORMAT: FormatOptions<'static> = FormatOptions::new().with_display_error(false);
 
 /// Appends one object a line. JSON columns are nested verbatim, and columns that share a name are all kept.
 pub fn write_json_lines(batch: &RecordBatch, out: &mut String) -> Result<()> {
@@ -36,7 +33,7 @@ enum Shape<'a> {
     Verbatim(ArrayFormatter<'a>),
     /// A number, unless it is NaN or infinite: those are quoted.
     Float(ArrayFormatter<'a>),
-    Quoted(ArrayFormatter<'a>, String),
+    Quoted(&'a dyn Array, ArrayFormatter<'a>, String),
     /// Where each list starts, and the items.
     List(ArrayRef, Box<Column<'a>>),
     /// Each field's `"name":`, and its values.
@@ -48,16 +45,16 @@ impl<'a> Column<'a> {
         let text = || ArrayFormatter::try_new(array, &FORMAT);
         let list = |item: &std::sync::Arc<Field>, items: &'a ArrayRef| {
             let lists = cast(array, &DataType::LargeList(item.clone()))?;
-            Ok::<_, ArrowError>(Shape::List(lists, Box::new(Self::new(item, items)?)))
+            Ok::<_, ArrowError>(Shape::List(lists, Box::new(Self::new(field, items)?)))
         };
         let shape = match array.data_type() {
             DataType::List(item) => list(item, array.as_list::<i32>().values())?,
             DataType::LargeList(item) => list(item, array.as_list::<i64>().values())?,
             DataType::FixedSizeList(item, _) => list(item, array.as_fixed_size_list().values())?,
             DataType::Struct(fields) => Shape::object(fields, array.as_struct().columns())?,
-            number if number.is_floating() => Shape::Float(text()?),
+            number if number.is_floating() || is_numeric_text(field) => Shape::Float(text()?),
             other if other.is_numeric() || *other == DataType::Boolean || is_json(field) => Shape::Verbatim(text()?),
-            _ => Shape::Quoted(text()?, String::new()),
+            _ => Shape::Quoted(array, text()?, String::new()),
         };
         Ok(Self { nulls: array.logical_nulls(), shape })
     }
@@ -89,15 +86,18 @@ impl<'a> Shape<'a> {
                 values.value(index).write(out)?;
                 let quoted = match &out[start..] {
                     "NaN" => "\"NaN\"",
-                    "inf" => "\"Infinity\"",
-                    "-inf" => "\"-Infinity\"",
+                    "inf" | "Infinity" => "\"Infinity\"",
+                    "-inf" | "-Infinity" => "\"-Infinity\"",
                     _ => return Ok(()),
                 };
                 out.replace_range(start.., quoted);
             }
-            Self::Quoted(values, text) => {
+            Self::Quoted(array, values, text) => {
                 text.clear();
-                values.value(index).write(text)?;
+                match special_time(*array, index) {
+                    Some(special) => text.push_str(special),
+                    None => values.value(index).write(text)?,
+                }
                 quote(text, out);
             }
             Self::List(lists, items) => {

@@ -1,33 +1,27 @@
-//! The Rust client for Tailwater.
-//!
-//! ```no_run
-//! use tailwater_client::{Client, ClientOptions, Request};
-//!
-//! # async fn example() -> tailwater_client::Result<()> {
-//! let client = Client::connect(ClientOptions::new(["127.0.0.1:7410"])).await?;
-//! client.execute("SYNC CDC TABLE orders").await?;
-//! let request = Request::new("SELECT doc FROM orders WHERE doc.total > $1").bind(100);
-//! for row in client.rows(request).await? {
-//!     println!("{}", row["doc"]["status"]);
-//! }
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod client;
+mod columns;
+mod deadline;
 mod json;
 mod options;
 mod output;
 mod request;
 mod results;
+mod types;
+mod value;
 pub mod wire;
 
+pub use arrow;
 pub use client::Client;
-pub use json::{is_json, write_json_lines};
+pub use columns::values;
+pub use json::write_json_lines;
 pub use options::{ClientOptions, is_loopback, tls_trusting};
 pub use output::Output;
-pub use request::{Parameter, Request, Settings};
+pub use request::{Request, Settings};
 pub use results::{Event, Results};
 pub use tailwater_model::{
     ClusterStatus, Error, ErrorKind, NodeState, NodeStatus, Peer, RequestId, Result, Role, ShardStatus,
 };
+pub use types::{is_json, is_numeric_text, special_time};
+pub use value::{Interval, Value};

@@ -3,7 +3,7 @@ use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use tailwater_model::{Error, ErrorKind, Result};
 
-use crate::{Event, Results, Settings, write_json_lines};
+use crate::{Event, Results, Settings, Value, values, write_json_lines};
 
 /// The whole result of a request's last statement, and the notices of all of them.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +41,20 @@ impl Output {
         let mut lines = String::new();
         self.batches.iter().try_for_each(|batch| write_json_lines(batch, &mut lines))?;
         Ok(lines)
+    }
+
+    /// Each row as exact, typed values, in the order of the columns.
+    pub fn values(&self) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::with_capacity(self.batches.iter().map(RecordBatch::num_rows).sum());
+        for batch in &self.batches {
+            rows.extend(values(batch)?);
+        }
+        Ok(rows)
+    }
+
+    /// How many rows the statement returned or wrote, if its tag says.
+    pub fn row_count(&self) -> Option<u64> {
+        self.tag.rsplit_once(' ')?.1.parse().ok()
     }
 
     /// Each row read from its JSON object: into a struct of yours, or a `serde_json::Value`.

@@ -1,9 +1,10 @@
 use std::collections::HashMap;
-use std::time::SystemTime;
+use std::time::Duration;
 
 use tailwater_model::RequestId;
 use tailwater_proto::v1;
-use tailwater_proto::v1::parameter::Value;
+
+use crate::Value;
 
 /// Settings by name, with their values as `SET` takes them.
 pub type Settings = HashMap<String, String>;
@@ -12,16 +13,17 @@ pub type Settings = HashMap<String, String>;
 #[derive(Clone)]
 pub struct Request {
     message: v1::ExecuteRequest,
+    pub(crate) timeout: Option<Duration>,
 }
 
 impl Request {
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { message: v1::ExecuteRequest { sql: sql.into(), ..Default::default() } }
+        Self { message: v1::ExecuteRequest { sql: sql.into(), ..Default::default() }, timeout: None }
     }
 
     /// Gives the next parameter its value: `$1` first.
-    pub fn bind(mut self, value: impl Into<Parameter>) -> Self {
-        self.message.parameters.push(v1::Parameter { value: value.into().0 });
+    pub fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.message.parameters.push(value.into().into_parameter());
         self
     }
 
@@ -44,6 +46,11 @@ impl Request {
         self
     }
 
+    /// Bounds the whole call, with its retries and the reading of its rows, in place of the client's timeout.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
     pub(crate) fn into_message(self) -> v1::ExecuteRequest {
         if self.message.request_id.is_empty() { self.with_id(RequestId::random()).message } else { self.message }
     }
@@ -64,40 +71,5 @@ impl From<&String> for Request {
 impl From<String> for Request {
     fn from(sql: String) -> Self {
         Self::new(sql)
-    }
-}
-
-/// The value of a `$n` placeholder. `None` is NULL.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Parameter(Option<Value>);
-
-macro_rules! parameters {
-    ($($native:ty => $variant:ident),*) => {$(
-        impl From<$native> for Parameter {
-            fn from(value: $native) -> Self {
-                Self(Some(Value::$variant(value.into())))
-            }
-        }
-    )*};
-}
-
-parameters!(
-    bool => BoolValue, i32 => IntValue, u32 => IntValue, i64 => IntValue, f64 => DoubleValue,
-    &str => TextValue, &String => TextValue, String => TextValue, Vec<u8> => BytesValue
-);
-
-impl From<SystemTime> for Parameter {
-    fn from(time: SystemTime) -> Self {
-        let micros = match time.duration_since(SystemTime::UNIX_EPOCH) {
-            Ok(after) => i64::try_from(after.as_micros()).unwrap_or(i64::MAX),
-            Err(before) => i64::try_from(before.duration().as_micros()).map_or(i64::MIN, |micros| -micros),
-        };
-        Self(Some(Value::TimestampValue(micros)))
-    }
-}
-
-impl<T: Into<Parameter>> From<Option<T>> for Parameter {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self(None), Into::into)
     }
 }

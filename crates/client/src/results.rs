@@ -9,6 +9,7 @@ use tailwater_model::{Error, ErrorKind, Result};
 use tailwater_proto::v1::{ExecuteResponse, execute_response};
 use tonic::Streaming;
 
+use crate::deadline::Deadline;
 use crate::{Settings, wire};
 
 /// Each statement gives its notices, then `Schema` and any batches if it has a result, then `Done`.
@@ -27,16 +28,23 @@ pub enum Event {
 /// The answers to one request, as they arrive. Dropping it cancels the statement.
 pub struct Results {
     server: String,
-    responses: Streaming<ExecuteResponse>,
+    /// `None` once the call has ended.
+    responses: Option<Streaming<ExecuteResponse>>,
+    deadline: Deadline,
     decoder: StreamDecoder,
     ready: VecDeque<Event>,
 }
 
 impl Results {
     /// Reads up to the first rows or completion, since a failure until then can be retried unseen.
-    pub(crate) async fn start(server: &str, responses: Streaming<ExecuteResponse>) -> Result<Self> {
-        let mut results =
-            Self { server: server.to_owned(), responses, decoder: StreamDecoder::new(), ready: VecDeque::new() };
+    pub(crate) async fn start(server: &str, responses: Streaming<ExecuteResponse>, deadline: Deadline) -> Result<Self> {
+        let mut results = Self {
+            server: server.to_owned(),
+            responses: Some(responses),
+            deadline,
+            decoder: StreamDecoder::new(),
+            ready: VecDeque::new(),
+        };
         while !matches!(results.ready.back(), Some(Event::Batch(_) | Event::Done { .. })) && results.receive().await? {}
         Ok(results)
     }
@@ -48,8 +56,16 @@ impl Results {
     }
 
     async fn receive(&mut self) -> Result<bool> {
-        let received = self.responses.message().await.map_err(|status| wire::from_status(&self.server, &status))?;
-        let Some(response) = received else { return Ok(false) };
+        let Some(responses) = &mut self.responses else { return Ok(false) };
+        let message = async { responses.message().await.map_err(|status| wire::from_status(&self.server, &status)) };
+        let response = match self.deadline.bound(message).await {
+            Ok(Some(response)) => response,
+            end => {
+                // After a timeout, this is what stops the statement.
+                self.responses = None;
+                return end.map(|_| false);
+            }
+        };
         match response.event {
             Some(execute_response::Event::Notice(notice)) => self.ready.push_back(Event::Notice(notice.message)),
             Some(execute_response::Event::ArrowIpc(piece)) => self.decode(piece.into()).map_err(undecodable)?,

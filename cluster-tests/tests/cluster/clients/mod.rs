@@ -1,1 +1,10 @@
-//! The SDKs, and the clients of the Postgres wire.
+//! The SDKs, each built as a package and installed outside the checkout, and the gRPC API as other tools see it.
+
+mod grpcurl;
+mod lost_answer;
+mod package;
+mod python;
+mod rust;
+mod suite;
+mod typescript;
+mod values;

@@ -2,7 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tailwater_client::{Client, ClientOptions, ErrorKind, Event, Request, RequestId};
-use tailwater_cluster_tests::{Mongo, Node};
+use tailwater_cluster_tests::{Mongo, Node, eventually};
 
 use super::program::connect;
 
@@ -113,4 +113,29 @@ async fn rows_that_are_cut_off_end_in_an_error() {
         }
     };
     assert_eq!(error.kind, ErrorKind::Unavailable);
+}
+
+#[tokio::test]
+async fn a_deadline_bounds_the_statement_its_rows_and_its_retries() {
+    let node = Node::started().await;
+    let client = connect(&node).await.with_timeout(Duration::from_millis(200));
+    assert_eq!(client.execute(super::ENDLESS).await.unwrap_err().kind, ErrorKind::Timeout);
+
+    let endless_rows = Request::new("SELECT * FROM generate_series(1, 9000000000000000)");
+    let read = async {
+        let mut results = client.query(endless_rows.with_timeout(Duration::from_secs(1))).await?;
+        while results.next().await?.is_some() {}
+        Ok::<_, tailwater_client::Error>(())
+    };
+    assert_eq!(read.await.unwrap_err().kind, ErrorKind::Timeout);
+    eventually("the node to drop both statements", async || {
+        let before = node.cpu_time();
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        anyhow::ensure!(node.cpu_time() - before < Duration::from_millis(30), "it is still busy");
+        Ok(())
+    })
+    .await;
+
+    node.kill();
+    assert_eq!(client.cluster_status().await.unwrap_err().kind, ErrorKind::Timeout);
 }

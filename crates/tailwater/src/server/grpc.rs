@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use tailwater_client::wire::{MAX_REQUEST_BYTES, to_status};
 use tailwater_model::Result;
-use tailwater_proto::v1::admin_service_server::AdminServiceServer;
-use tailwater_proto::v1::sql_service_server::SqlServiceServer;
+use tailwater_proto::v1::admin_service_server::{self, AdminServiceServer};
+use tailwater_proto::v1::sql_service_server::{self, SqlServiceServer};
 use tailwater_sql::Access;
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::ReceiverStream;
@@ -16,6 +16,8 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 use tonic::{Request, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
 
 use super::Service;
 use super::admin_service::Admin;
@@ -23,15 +25,27 @@ use super::listener::established;
 use super::socket::ClientSlot;
 use super::sql_service::Sql;
 
+const HEALTH_INTERVAL: Duration = Duration::from_millis(100);
+/// Its request is a service's name.
+const MAX_HEALTH_REQUEST_BYTES: usize = 1 << 10;
+
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let sockets = established(listener, service.tls.as_ref().map(|tls| tls.grpc.clone()));
     let sql = SqlServiceServer::new(Sql(service.node.clone())).max_decoding_message_size(MAX_REQUEST_BYTES);
     let admin = AdminServiceServer::new(Admin(service.node.clone()));
+    let (reporter, health) = health_reporter();
+    let reflection_v1 = reflection().build_v1().expect("descriptors that the build made");
+    let reflection_v1alpha = reflection().build_v1alpha().expect("descriptors that the build made");
+    let gate = Gate(service.clone());
     let routes = service
         .node
         .peer_routes()
-        .add_service(InterceptedService::new(sql, Gate(service.clone())))
-        .add_service(InterceptedService::new(admin, Gate(service)));
+        .add_service(InterceptedService::new(sql, gate.clone()))
+        .add_service(InterceptedService::new(admin, gate.clone()))
+        .add_service(InterceptedService::new(reflection_v1, gate.clone()))
+        .add_service(InterceptedService::new(reflection_v1alpha, gate))
+        // Like the HTTP probes, it needs no token.
+        .add_service(health.max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES));
     let served = Server::builder()
         .initial_stream_window_size(8 << 20)
         .initial_connection_window_size(64 << 20)
@@ -42,8 +56,33 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
         .http2_keepalive_timeout(Some(Duration::from_secs(60)))
         .add_routes(routes)
         .serve_with_incoming(ReceiverStream::new(sockets).map(Ok::<_, Infallible>));
-    if let Err(cause) = served.await {
-        tracing::error!("cannot serve gRPC: {cause}");
+    tokio::select! {
+        biased;
+        never = report_health(reporter, &service) => match never {},
+        served = served => if let Err(cause) = served {
+            tracing::error!("cannot serve gRPC: {cause}");
+        },
+    }
+}
+
+/// Describes the public API, and not the one between nodes.
+fn reflection() -> tonic_reflection::server::Builder<'static> {
+    tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(tailwater_proto::v1::FILE_DESCRIPTOR_SET)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+}
+
+/// Keeps the health service saying what `/readyz` says.
+async fn report_health(reporter: HealthReporter, service: &Service) -> Infallible {
+    let mut reported = None;
+    loop {
+        let status = if service.node.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        if reported.replace(status) != Some(status) {
+            for name in ["", sql_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME] {
+                reporter.set_service_status(name, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_INTERVAL).await;
     }
 }
 

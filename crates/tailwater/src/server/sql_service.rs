@@ -1,3 +1,5 @@
+mod parameters;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
@@ -5,16 +7,14 @@ use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
-use datafusion::common::ScalarValue;
 use futures::channel::mpsc;
 use futures::stream::BoxStream;
 use futures::{FutureExt, SinkExt, Stream, StreamExt, future, stream};
 use tailwater_client::wire::to_status;
 use tailwater_model::{Error, ErrorKind, RequestId, Result};
 use tailwater_proto::v1::execute_response::Event;
-use tailwater_proto::v1::parameter::Value;
 use tailwater_proto::v1::sql_service_server::SqlService;
-use tailwater_proto::v1::{Completion, ExecuteRequest, ExecuteResponse, Notice, Parameter};
+use tailwater_proto::v1::{Completion, ExecuteRequest, ExecuteResponse, Notice};
 use tailwater_sql::{Output, Session};
 use tonic::{Request, Response, Status};
 
@@ -55,7 +55,7 @@ impl Responder {
         };
         request.settings.iter().try_for_each(|(name, value)| session.set(name, value))?;
         let statements = super::parse(&request.sql)?;
-        let mut parameters: Vec<_> = request.parameters.into_iter().map(scalar).collect();
+        let mut parameters = parameters::decode_all(request.parameters)?;
         if statements.len() != 1 && !parameters.is_empty() {
             return Err(Error::new(ErrorKind::Invalid, "a request with parameters must hold exactly one statement"));
         }
@@ -117,18 +117,6 @@ fn compacted(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     RecordBatch::try_new_with_options(batch.schema(), columns.collect(), &options)
-}
-
-fn scalar(parameter: Parameter) -> ScalarValue {
-    match parameter.value {
-        None => ScalarValue::Null,
-        Some(Value::BoolValue(value)) => value.into(),
-        Some(Value::IntValue(value)) => value.into(),
-        Some(Value::DoubleValue(value)) => value.into(),
-        Some(Value::TextValue(text)) => text.into(),
-        Some(Value::BytesValue(bytes)) => ScalarValue::Binary(Some(bytes.into())),
-        Some(Value::TimestampValue(micros)) => ScalarValue::TimestampMicrosecond(Some(micros), Some("UTC".into())),
-    }
 }
 
 fn unencodable(cause: ArrowError) -> Error {

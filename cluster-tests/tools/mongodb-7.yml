@@ -1,0 +1,6 @@
+# For ./dev test-mongodb 7.0.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - mongodb=7.0

@@ -1,0 +1,6 @@
+# What the benchmarks compare against.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - mongo-tools
