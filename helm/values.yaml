@@ -32,6 +32,10 @@ cluster:
 # How long a node is down before its replicas are rebuilt elsewhere.
 replaceAfter: 5m
 log: info
+# json or text.
+logFormat: json
+# The most tables that get series of their own on each node.
+metricsTables: 1000
 
 coordinator:
   replicas: 3
@@ -78,11 +82,21 @@ service:
   type: ClusterIP
   annotations: {}
 
-# Needs the Prometheus Operator. This version of Tailwater does not serve /metrics yet.
+# Needs the Prometheus Operator.
 serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts in files/alerts.yaml. Needs the Prometheus Operator and serviceMonitor.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with files/dashboard.json, under the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 clusterDomain: cluster.local
 fullnameOverride: ""

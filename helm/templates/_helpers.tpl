@@ -21,6 +21,13 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{ include "tailwater.fullname" . }}-nodes.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
 {{- end -}}
 
+{{/* What the Service for clients goes by. A node without a token answers HTTP under no other name. */}}
+{{- define "tailwater.serviceNames" -}}
+{{- $name := include "tailwater.fullname" . -}}
+{{- $full := printf "%s.%s" $name .Release.Namespace -}}
+{{ $name }},{{ $full }},{{ $full }}.svc,{{ $full }}.svc.{{ .Values.clusterDomain }}
+{{- end -}}
+
 {{- define "tailwater.peers" -}}
 {{- range $index := until (int .Values.coordinator.replicas) -}}
 {{- if $index }},{{ end -}}

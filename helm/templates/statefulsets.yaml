@@ -76,6 +76,9 @@ spec:
             - --replace-after={{ $.Values.replaceAfter }}
             - --memory={{ $values.memory }}
             - {{ print "--log=" $.Values.log | quote }}
+            - --log-format={{ $.Values.logFormat }}
+            - --metrics-tables={{ int $.Values.metricsTables }}
+            - --http-host={{ include "tailwater.serviceNames" $ }}
             {{- if $tls }}
             - --tls-cert=/etc/tailwater/tls/tls.crt
             - --tls-key=/etc/tailwater/tls/tls.key

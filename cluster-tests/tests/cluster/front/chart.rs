@@ -1,5 +1,6 @@
 use anyhow::ensure;
 use bson::doc;
+use serde_json::json;
 use tailwater_cluster_tests::{Mongo, Port, eventually, scratch_dir};
 
 use super::kubernetes::{ApiServer, CHART, helm};
@@ -8,18 +9,20 @@ use super::program::{program, run, run_with_input};
 
 const EXISTING_SECRETS: &str = "--set=auth.existingSecret=my-auth,tls.existingSecret=my-tls";
 
-/// Stands in for the Prometheus Operator's definition. It makes the kind known, and checks none of its fields.
-const SERVICE_MONITOR_KIND: &str = "
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: servicemonitors.monitoring.coreos.com}
-spec:
-  group: monitoring.coreos.com
-  scope: Namespaced
-  names: {kind: ServiceMonitor, plural: servicemonitors}
-  versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-";
+/// Stands in for one of the Prometheus Operator's definitions. It makes the kind known, and checks none of its fields.
+fn operator_definition(kind: &str) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "monitoring.coreos.com",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let metadata = json!({"name": format!("{plural}.monitoring.coreos.com")});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
+        .to_string()
+}
 
 #[tokio::test]
 async fn the_chart_passes_lint_and_refuses_unsafe_or_misspelled_values() {
@@ -41,10 +44,13 @@ async fn the_chart_passes_lint_and_refuses_unsafe_or_misspelled_values() {
 #[tokio::test]
 async fn an_api_server_accepts_the_chart() {
     let server = ApiServer::start().await;
-    run_with_input(server.kubectl(&["create", "-f=-"]), SERVICE_MONITOR_KIND.as_bytes()).await.ok();
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        run_with_input(server.kubectl(&["create", "-f=-"]), operator_definition(kind).as_bytes()).await.ok();
+    }
     run(server.kubectl(&["wait", "--for=condition=established", "crd", "--all"])).await.ok();
 
-    let objects = server.install_dry("tailwater", &[EXISTING_SECRETS, "--set=serviceMonitor.enabled=true"]).await;
+    let monitoring = "--set=serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true";
+    let objects = server.install_dry("tailwater", &[EXISTING_SECRETS, monitoring]).await;
     for name in ["tailwater-coordinator", "tailwater-worker"] {
         let (set, budget) = (find(&objects, "StatefulSet", name), find(&objects, "PodDisruptionBudget", name));
         let apart = &set["spec"]["template"]["spec"]["affinity"]["podAntiAffinity"];
@@ -56,6 +62,11 @@ async fn an_api_server_accepts_the_chart() {
     }
     let endpoint = &find(&objects, "ServiceMonitor", "tailwater")["spec"]["endpoints"][0];
     assert_eq!(endpoint["authorization"]["credentials"]["key"], "read-token");
+    for rule in find(&objects, "PrometheusRule", "tailwater")["spec"]["groups"][0]["rules"].as_array().unwrap() {
+        assert!(rule["expr"].as_str().unwrap().contains(r#"job="tailwater-nodes",namespace="default""#), "{rule}");
+    }
+    let dashboard = std::fs::read_to_string(format!("{CHART}/files/dashboard.json")).unwrap();
+    assert_eq!(find(&objects, "ConfigMap", "tailwater-dashboard")["data"]["tailwater.json"], dashboard);
 
     let options = "--set=insecure=true,antiAffinity.mode=preferred,worker.storage.className=fast,\
                    worker.extraEnv[0].name=A,worker.extraEnv[0].value=b,worker.podAnnotations.a=b,\

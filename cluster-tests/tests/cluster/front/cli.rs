@@ -116,11 +116,37 @@ async fn a_pipe_is_answered_as_it_goes_and_may_close_early() {
 }
 
 #[tokio::test]
-async fn the_shell_joins_lines_and_outlives_an_error() {
+async fn an_error_points_at_its_place_and_suggests_the_fix() {
     let node = Node::started().await;
-    let mut shell = program("python", &["-c", include_str!("shell_session.py")]);
-    shell.arg(tailwater_binary()).args(["sql", "--format=json", "--server", &node.grpc.to_string()]);
-    run(shell).await.ok();
+    node.sql().await.run("CREATE CDC TABLE shop.orders (_id TEXT, doc JSON, PRIMARY KEY (_id) NOT ENFORCED)").await;
+    for (statement, excerpt, meant) in [
+        ("SELEC 1", "1 | SELEC 1\n    | ^^^^^\n", "SELECT"),
+        ("SELECT '表' AS é,\n\t'表', _id FORM t", "2 |  '表', _id FORM t\n    |            ^^^^\n", "FROM"),
+        (
+            "SELECT 1 FROM shop.ordres",
+            "1 | SELECT 1 FROM shop.ordres\n    |               ^^^^^^^^^^^\n",
+            "shop.orders",
+        ),
+        ("SELECT 1 FROM orders", "|               ^^^^^^\n", "shop.orders"),
+        ("SELECT _di FROM shop.orders", "|        ^^^\n", "_id"),
+    ] {
+        run(sql(&node, "table", statement)).await.fails(&[excerpt, &format!("hint: Did you mean {meant}?")]);
+    }
+    for statement in ["CRAETE LOCATION l WITH (PASWORD 'hush')", "ALTER LOCATON l SET (PW = 'hush')"] {
+        let ran = run(sql(&node, "table", statement)).await.fails(&["syntax error"]);
+        assert!(!ran.stderr.contains("hush"), "{ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() {
+    let script = r#"source <("$0" completions bash); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+                    _tailwater tailwater "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+    for (words, completed) in [(&["mi"][..], "mirror\n"), (&["mirror", "--ena"], "--enable-images\n")] {
+        let mut bash = program("bash", &["-c", script]);
+        bash.arg(tailwater_binary()).arg("tailwater").args(words);
+        assert_eq!(run(bash).await.ok(), completed);
+    }
 }
 
 #[tokio::test]

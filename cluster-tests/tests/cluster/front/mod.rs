@@ -5,12 +5,14 @@ mod chart;
 mod cli;
 mod client;
 mod drill;
-mod kubernetes;
+pub mod kubernetes;
 mod limits;
+mod mirror_command;
 mod pods;
 mod postgres;
-mod program;
+pub mod program;
 mod serve;
+mod shell;
 mod wire;
 
 /// A query that gives no row and does not end.

@@ -48,6 +48,19 @@ pub async fn run_with_input(command: Command, input: &[u8]) -> Ran {
     Ran { status: output.status, stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
+/// Runs a command on a terminal. Each step waits for a text and then types keys. All that it showed is `stdout`.
+pub async fn run_on_terminal(command: &Command, steps: &[(&str, &str)]) -> Ran {
+    let mut python = program("python", &["-c", include_str!("terminal.py"), &serde_json::to_string(steps).unwrap()]);
+    python.arg(command.get_program()).args(command.get_args()).env("TERM", "xterm");
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => python.env(name, value),
+            None => python.env_remove(name),
+        };
+    }
+    run(python).await
+}
+
 pub fn program(name: &str, args: &[&str]) -> Command {
     let mut command = Command::new(name);
     command.args(args);

@@ -80,12 +80,16 @@ async fn a_node_that_waits_for_its_peers_is_healthy_but_not_ready_and_stops_when
 
 #[tokio::test]
 async fn every_flag_has_a_variable_and_help_shows_no_secret() {
-    for command in [&["serve"][..], &["sql"], &["cluster", "drain"], &["drill"]] {
+    for command in [&["serve"][..], &["sql"], &["mirror"], &["cluster", "drain"], &["drill"]] {
         let mut help = tailwater_command();
         help.args(command).arg("--help");
-        help.envs(["TOKEN", "READ_TOKEN", "SECRET_KEY", "EXECUTE"].map(|name| (format!("TAILWATER_{name}"), "hush")));
+        help.envs(
+            ["TOKEN", "READ_TOKEN", "SECRET_KEY", "EXECUTE", "SOURCE_PASSWORD"]
+                .map(|name| (format!("TAILWATER_{name}"), "hush")),
+        );
         let help = run(help).await.ok();
         assert!(help.contains("TAILWATER_TOKEN") && !help.contains("hush"), "{help}");
+        assert!(command.len() > 1 || help.contains("Examples:"), "{help}");
         let options = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
         for flag in options.filter_map(|line| line.split_once("--")?.1.split(' ').next()).filter(|flag| *flag != "help")
         {

@@ -1,11 +1,14 @@
-use arrow::array::{Array, RecordBatch};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::{
+    DataType, Date32Type, Schema, SchemaRef, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
+};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::ValueEnum;
 use comfy_table::{CellAlignment, Table};
 use tailwater_client::{Event, write_json_lines};
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_row::{write_date, write_time, write_timestamp};
 
 use super::terminal::{printable, remark, table};
 
@@ -83,7 +86,8 @@ impl Printer {
         table.add_rows(self.held_rows.drain(..));
         self.held_bytes = 0;
         for (column, field) in table.column_iter_mut().zip(schema.fields()) {
-            if field.data_type().is_numeric() {
+            let is_numeric_text = field.metadata().get("tailwater.type").is_some_and(|name| name == "numeric");
+            if field.data_type().is_numeric() || is_numeric_text {
                 column.set_cell_alignment(CellAlignment::Right);
             }
         }
@@ -102,11 +106,29 @@ fn for_each_cell(batch: &RecordBatch, mut visit: impl FnMut(usize, Option<&str>)
     for row in 0..batch.num_rows() {
         for (index, (nulls, values)) in columns.iter().enumerate() {
             text.clear();
-            values.value(row).write(&mut text).map_err(unprintable)?;
+            if let Err(cause) = values.value(row).write(&mut text) {
+                text = far_time(batch.column(index), row).ok_or_else(|| unprintable(cause))?;
+            }
             visit(index, nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&text));
         }
     }
     Ok(())
+}
+
+/// What Postgres has and Arrow's calendar lacks: the infinities, the last years, and 24:00.
+fn far_time(column: &dyn Array, row: usize) -> Option<String> {
+    let mut text = String::new();
+    match column.data_type() {
+        DataType::Date32 => write_date(column.as_primitive::<Date32Type>().value(row), &mut text),
+        DataType::Timestamp(TimeUnit::Microsecond, zone) => {
+            write_timestamp(column.as_primitive::<TimestampMicrosecondType>().value(row), zone.is_some(), &mut text);
+        }
+        DataType::Time64(TimeUnit::Microsecond) => {
+            write_time(column.as_primitive::<Time64MicrosecondType>().value(row).try_into().ok()?, &mut text);
+        }
+        _ => return None,
+    }
+    Some(text)
 }
 
 fn write_csv_header(schema: &Schema, out: &mut String) {
