@@ -178,7 +178,9 @@ impl Gateway {
 fn acceptor(files: &Certificates) -> TlsAcceptor {
     let certificate = CertificateDer::from_pem_file(&files.certificate).expect("a certificate");
     let key = PrivateKeyDer::from_pem_file(&files.key).expect("a key");
-    let config = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
+    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().expect("TLS versions");
+    let config = config.with_no_client_auth().with_single_cert(vec![certificate], key);
     Arc::new(config.expect("a certificate with its key")).into()
 }
 

@@ -14,15 +14,21 @@
 //!
 //! The numbers then only decide how long a load waits, and [`observe`] makes that no time at all.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tailwater_model::{SourceTime, UnixMillis};
 
 static LATEST_MICROS: AtomicU64 = AtomicU64::new(0);
+/// Tests set the clock of a debug build ahead.
+static LEAD_MILLIS: LazyLock<u64> = LazyLock::new(|| {
+    let setting = std::env::var("TAILWATER_CLOCK_LEAD_MS").ok().filter(|_| cfg!(debug_assertions));
+    setting.and_then(|millis| millis.parse().ok()).unwrap_or(0)
+});
 
 /// A time later than every one that was read or observed before.
 pub(super) fn tick() -> SourceTime {
-    observe(SourceTime((UnixMillis::now().0 as u64).saturating_mul(1000)));
+    observe(SourceTime((UnixMillis::now().0 as u64 + *LEAD_MILLIS).saturating_mul(1000)));
     SourceTime(LATEST_MICROS.fetch_add(1, Ordering::SeqCst) + 1)
 }
 

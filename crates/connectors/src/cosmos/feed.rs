@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tailwater_document::{Value, tag};
-use tailwater_model::{Error, Result, Row, RowBatch, SourcePosition, SourceTime};
+use tailwater_model::{Error, Result, Row, RowBatch, SourcePosition, SourceTime, failpoint};
 
 use super::changes::{Changes, Visible};
 use super::collection::Collection;
@@ -50,6 +50,7 @@ impl ChangeFeed {
                 value = Some(&self.event);
             }
             self.cutter.push(Row { key, value });
+            failpoint::pass("cosmos.after_event");
             Ok(())
         })?;
         self.cutter.end_transaction(|position| *position = self.changes.position());

@@ -1,5 +1,7 @@
 //! What needs no server. The rest is tested in `cluster-tests`, against real ones.
 
+mod cosmos;
+
 use rand::prelude::*;
 use tailwater_connectors::{Connection, Piece, PieceCutter};
 use tailwater_model::limits::ENTRY_TARGET_BYTES;
@@ -44,7 +46,8 @@ fn commits_fall_only_between_transactions_and_pieces_stay_small() {
 
 fn validate(url: &str) -> Result<()> {
     let (user, password) = (Some("reader".to_owned()), Some("p@ss/word".to_owned().into()));
-    Connection { source: SourceKind::MongoDb, url: url.to_owned(), user, password }.validate()
+    Connection { source: SourceKind::MongoDb, url: url.to_owned(), user, password, options: Default::default() }
+        .validate()
 }
 
 #[test]
