@@ -17,7 +17,7 @@ use datafusion::catalog::TableProvider;
 use serde::{Deserialize, Serialize};
 use tailwater_model::{Column, KeyRange, Table, TableId, TableKind};
 
-pub(crate) use self::events::{event_batch, event_schema};
+pub(crate) use self::events::{EventColumns, event_batch, event_schema};
 pub(crate) use self::exact::{column_type_of, exact};
 pub(crate) use self::exec::{Pins, Scan, ScanExec};
 pub(crate) use self::fields::{Fields, narrow_scans};

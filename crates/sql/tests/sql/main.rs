@@ -1,6 +1,7 @@
 //! The SQL engine over shards in memory, on one node and on several.
 
 mod cluster;
+mod columns;
 mod comparisons;
 mod fixture;
 mod json;
@@ -10,4 +11,5 @@ mod numbers;
 mod scans;
 mod sessions;
 mod statements;
+mod typed;
 mod views;

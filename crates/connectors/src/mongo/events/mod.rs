@@ -1,11 +1,36 @@
 //! A collection's events and snapshots, for `READ_STREAM`.
 
+mod change;
+mod changes;
+mod rows;
+mod snapshot;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
 use tailwater_model::events::{ReadPosition, ReadRequest};
 use tailwater_model::{Error, ErrorKind, Result};
 
+pub(crate) use self::rows::{Event, EventRows};
+pub(crate) use self::snapshot::snapshot;
 use super::Collection;
 use crate::Events;
 
-pub(super) async fn read(_collection: Collection, _from: &ReadPosition, _request: &ReadRequest) -> Result<Events> {
-    Err(Error::new(ErrorKind::Unsupported, "reading events is not supported"))
+pub(super) async fn read(collection: Collection, from: &ReadPosition, request: &ReadRequest) -> Result<Events> {
+    let rows = EventRows::new(request, collection.namespace())?;
+    let enable_images = collection.enable_images_command();
+    // The usual hints are about CDC tables.
+    let advise = move |error: Error| match error.kind {
+        ErrorKind::HistoryLost => error.with_hint(format!(
+            "READ_SNAPSHOT loads the collection again and moves the stream past the gap. If images are off, first run \
+             {enable_images}"
+        )),
+        ErrorKind::SourceObjectGone => error.with_hint("Create a new stream for the new collection"),
+        _ => error,
+    };
+    let events = match request.snapshot {
+        true => snapshot(Arc::new(collection), rows).await,
+        false => changes::read(collection, from, request, rows).await,
+    };
+    Ok(events.map_err(&advise)?.map_err(advise).boxed())
 }
