@@ -41,7 +41,7 @@ pub fn to_status(error: Error) -> Status {
     let mut status = Status::new(code, shortened(&error.to_string(), 600));
     let details = v1::Error {
         kind: format!("{:?}", error.kind),
-        sqlstate: error.kind.sqlstate().to_owned(),
+        sqlstate: error.sqlstate().to_owned(),
         message: shortened(&error.message, 3000),
         hint: shortened(error.hint.as_deref().unwrap_or_default(), 1000),
     };

@@ -13,7 +13,7 @@ import {
 
 import { Call, type CallOptions, type Servers } from "./call.js";
 import { type ClusterStatus, decodeStatus } from "./cluster.js";
-import { clientError } from "./errors.js";
+import { clientError, TailwaterError } from "./errors.js";
 import { AdminService } from "./generated/tailwater/v1/admin_pb.js";
 import { ExecuteRequestSchema } from "./generated/tailwater/v1/sql_pb.js";
 import { encodeAll, type Parameter } from "./parameters.js";
@@ -75,7 +75,9 @@ export class Client {
       await whole(client.#statement("", [], {}), 0, buffer);
     } catch (error) {
       client.close();
-      throw error;
+      if (!(error instanceof TailwaterError && error.transient)) throw error;
+      const hint = "Use a node's --listen address. If it uses TLS, give tlsCa, or put https:// before it";
+      throw clientError("Unavailable", error.message, hint);
     }
     return client;
   }

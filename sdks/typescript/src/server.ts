@@ -1,8 +1,18 @@
 import { readFile } from "node:fs/promises";
-import { isIPv4 } from "node:net";
+import { isIP, isIPv4 } from "node:net";
+import { checkServerIdentity } from "node:tls";
 
 import { fromBinary } from "@bufbuild/protobuf";
-import { Client, connectivityState, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
+import {
+  type ChannelCredentials,
+  type ChannelOptions,
+  Client,
+  connectivityState,
+  credentials,
+  Metadata,
+  type ServiceError,
+  type VerifyOptions,
+} from "@grpc/grpc-js";
 
 import { clientError, messageOf, TailwaterError } from "./errors.js";
 import { ErrorSchema } from "./generated/tailwater/v1/error_pb.js";
@@ -42,8 +52,8 @@ export class Server {
     }
     this.address = `${host}:${port}`;
     const encrypted = scheme ? scheme.toLowerCase() === "https" : authorities || (token && !isLoopback(host));
-    const security = encrypted ? credentials.createSsl(authorities) : credentials.createInsecure();
-    this.#client = new Client(`dns:${this.address}`, security, CHANNEL_OPTIONS);
+    const [security, options] = encrypted ? tls(host, authorities) : [credentials.createInsecure(), {}];
+    this.#client = new Client(`dns:${this.address}`, security, { ...CHANNEL_OPTIONS, ...options });
   }
 
   /** On the wire, a single answer is a stream of one. An abort ends it with the signal's reason. */
@@ -100,7 +110,7 @@ export class Server {
 
   #error(failure: ServiceError): TailwaterError {
     const trailer = (failure.metadata as Metadata | undefined)?.get("tailwater-error-bin")[0];
-    if (!(trailer instanceof Buffer)) return this.#unreachable(failure.details || failure.message);
+    if (!(trailer instanceof Buffer)) return this.#unreachable(tidy(failure.details || failure.message));
     const { kind, sqlstate, message, hint } = fromBinary(ErrorSchema, trailer);
     return new TailwaterError(kind, sqlstate, message, hint || undefined);
   }
@@ -108,6 +118,19 @@ export class Server {
   #unreachable(cause: string): TailwaterError {
     return clientError("Unavailable", `no answer from ${this.address}: ${cause}`);
   }
+}
+
+function tls(host: string, authorities: Buffer | undefined): [ChannelCredentials, ChannelOptions] {
+  const ip = host.replace(/^\[|\]$/g, "");
+  if (!isIP(ip)) return [credentials.createSsl(authorities), {}];
+  // gRPC would give the address as the server's name, which TLS forbids. The certificate must still be for the address.
+  const verify: VerifyOptions = { checkServerIdentity: (_, certificate) => checkServerIdentity(ip, certificate) };
+  return [credentials.createSsl(authorities, null, null, verify), { "grpc.ssl_target_name_override": "node.invalid" }];
+}
+
+/** Without the empty note that gRPC puts after a failure to connect. */
+function tidy(details: string): string {
+  return details.replace(/\s*\. Resolution note: $/, "");
 }
 
 function isLoopback(host: string): boolean {

@@ -47,7 +47,7 @@ test("a row or an error of any size arrives", async () => {
 test("errors are typed, also after some rows", async () => {
   await assert.rejects(client.execute("SELEC 1"), TailwaterError);
   await assert.rejects(client.stream("SELECT * FROM nowhere"), { kind: "NotFound", sqlstate: "42P01", requestId: /-/ });
-  const stream = await client.stream("SELECT 1 / (5000000 - n) FROM generate_series(1, 9000000) s(n)");
+  const stream = await client.stream("SELECT 1 / (500000 - n) FROM generate_series(1, 1000000) s(n)");
   await assert.rejects(count(stream), { kind: "BadValue" });
   await assert.rejects(count(stream), /before its end/);
 });

@@ -80,7 +80,9 @@ test("a bad parameter is named", async () => {
 });
 
 test("any column name is a value, and Arrow has every column", async () => {
-  const result = await client.execute(`SELECT named_struct('a', 1.5) AS "__proto__", 'x' AS constructor`);
+  const result = await client.execute(
+    `SELECT named_struct('a', 1.5::NUMERIC(2, 1)) AS "__proto__", 'x' AS constructor`,
+  );
   assert.deepEqual(Object.entries(result.rows[0]), [
     ["__proto__", { a: "1.5" }],
     ["constructor", "x"],

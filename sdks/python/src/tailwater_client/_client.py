@@ -57,8 +57,10 @@ class Client:
         self._timeout, self._retry_window = timeout, retry_window
         try:
             self._statement("", (), {}).retrying(0, list)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, errors.Unavailable):
+                error.hint = "Use a node's --listen address. If it uses TLS, give tls_ca, or put https:// before it"
             raise
 
     def execute(self, sql: str, parameters: Sequence[object] = (), **options: Unpack[Options]) -> Result:
