@@ -7,6 +7,7 @@ use datafusion::common::{DataFusionError, SchemaError};
 use tailwater_model::{Error, ErrorKind, codec};
 
 use crate::json;
+use crate::plain::reads::READ_SEQ;
 
 /// Between nodes DataFusion keeps only an error's text, so ours travel encoded behind this.
 const CARRIED: &str = "tailwater-error:";
@@ -76,6 +77,10 @@ fn schema(cause: &SchemaError) -> Error {
     let SchemaError::FieldNotFound { field, valid_fields } = cause else {
         return plain(ErrorKind::Invalid, &cause.to_string());
     };
+    if field.name == READ_SEQ {
+        return Error::new(ErrorKind::Invalid, format!("only a consuming read has the column \"{READ_SEQ}\""))
+            .with_hint("Leave it out of a read with consume => false");
+    }
     let error = Error::new(ErrorKind::Invalid, format!("column {} does not exist", field.quoted_flat_name()));
     let has = |wanted: &str| valid_fields.iter().find(|valid| valid.name.eq_ignore_ascii_case(wanted));
     match (has(&field.name), has("doc")) {

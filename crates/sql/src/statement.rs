@@ -6,6 +6,8 @@ use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use tailwater_model::{RequestId, Result};
 
+use crate::parse::ReadCall;
+use crate::plain::write::Write;
 use crate::{Description, Outcome, Session};
 
 /// One parsed statement. It is cheap to clone, and can be run many times.
@@ -21,6 +23,7 @@ pub enum Deallocate {
 #[derive(Clone, Debug)]
 pub(crate) enum Command {
     Query(Arc<Query>),
+    Write(Arc<Write>),
     Run(Arc<dyn Runnable>),
     /// No value means the default. A local setting ends with the transaction.
     Set {
@@ -65,12 +68,17 @@ pub(crate) enum TransactionControl {
     RollbackTo(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Query {
     /// What another node parses to get the same query.
     pub text: String,
     pub tree: ast::Statement,
     pub parameter_count: usize,
+    pub selects: usize,
+    /// The tree refers to these by number.
+    pub reads: Vec<ReadCall>,
+    /// Whether it is part of a statement that writes, or is never run.
+    pub may_consume: bool,
     /// Whether the answer is the plan in place of the rows.
     pub explain: bool,
 }

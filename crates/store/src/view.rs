@@ -64,7 +64,17 @@ impl ShardView {
 
     pub fn scan(&self, table: TableId, range: &KeyRange, visit: &mut Visitor<'_>) -> Result<()> {
         let Some(copy) = self.copy(table)? else { return Ok(()) };
-        self.scan_keys(keys::rows(table, copy, range), &mut |key, value| visit(&key[ROW_PREFIX_BYTES..], value))
+        let mut flow = ControlFlow::Continue(());
+        for visible in self.table(table).visible(range) {
+            self.scan_keys(keys::rows(table, copy, &visible), &mut |key, value| {
+                flow = visit(&key[ROW_PREFIX_BYTES..], value);
+                flow
+            })?;
+            if flow.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn scan_keys(

@@ -1,4 +1,4 @@
-use tailwater_model::Result;
+use tailwater_model::{Result, TableKind};
 
 use super::Kind::{BigInt, Text};
 use super::{CATALOG_NAME, NAME, Reading, Row, View, views};
@@ -20,11 +20,22 @@ pub(super) static VIEWS: &[View] = &[
         live_columns: &[],
         rows: |reading| Box::pin(tables(reading)),
     },
+    View {
+        name: "views",
+        columns: &[("table_catalog", Text), ("table_schema", Text), ("table_name", Text), ("view_definition", Text)],
+        live_columns: &[],
+        rows: |reading| Box::pin(definitions(reading)),
+    },
 ];
 
 async fn tables(Reading { catalog, .. }: Reading) -> Result<Vec<Row>> {
     let own = catalog.tables().map(|table| row![CATALOG_NAME, &*table.name.schema, &*table.name.name, "BASE TABLE"]);
-    Ok(own.chain(views().map(|view| row![CATALOG_NAME, NAME, view.name, "VIEW"])).collect())
+    let defined = catalog.views().map(|view| row![CATALOG_NAME, &*view.name.schema, &*view.name.name, "VIEW"]);
+    Ok(own.chain(defined).chain(views().map(|view| row![CATALOG_NAME, NAME, view.name, "VIEW"])).collect())
+}
+
+async fn definitions(Reading { catalog, .. }: Reading) -> Result<Vec<Row>> {
+    Ok(catalog.views().map(|view| row![CATALOG_NAME, &*view.name.schema, &*view.name.name, &*view.text]).collect())
 }
 
 async fn columns(Reading { catalog, .. }: Reading) -> Result<Vec<Row>> {
@@ -32,9 +43,11 @@ async fn columns(Reading { catalog, .. }: Reading) -> Result<Vec<Row>> {
         row![CATALOG_NAME, schema, table, name, position, None::<&str>, nullable, data_type]
     };
     let mut rows = Vec::new();
-    for table in catalog.tables() {
-        rows.extend((1..).zip(&table.columns).map(|(position, found)| {
-            column(&table.name.schema, &table.name.name, position, &found.name, "NO", &found.column_type.to_string())
+    let tables = catalog.tables().map(|table| (&table.name, &table.columns, table.kind == TableKind::Documents));
+    for (name, columns, is_whole) in tables.chain(catalog.views().map(|view| (&view.name, &view.columns, false))) {
+        rows.extend((1..).zip(columns).map(|(position, found)| {
+            let nullable = if is_whole || found.not_null { "NO" } else { "YES" };
+            column(&name.schema, &name.name, position, &found.name, nullable, &found.column_type.to_string())
         }));
     }
     for view in views() {

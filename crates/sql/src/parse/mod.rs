@@ -5,6 +5,7 @@ mod control;
 mod names;
 mod numbers;
 mod paths;
+mod reads;
 mod shape;
 mod split;
 mod tokens;
@@ -16,7 +17,9 @@ use tailwater_model::limits::MAX_STATEMENT_BYTES;
 use tailwater_model::{Error, ErrorKind, Result};
 
 pub(crate) use self::columns::column_list;
-pub(crate) use self::names::shown_name;
+pub(crate) use self::names::{name_columns, shown_name};
+pub(crate) use self::reads::{Limit, READ_FUNCTION, ReadCall, bad_limit, call_in};
+pub(crate) use self::shape::{MAX_SELECTS, check as check_shape};
 pub(crate) use self::split::Piece;
 pub(crate) use self::tokens::Tokens;
 use crate::error::unsupported;
@@ -47,10 +50,11 @@ fn statement(piece: Piece, script: &str) -> Result<Statement> {
         return Ok(Statement(Command::Run(query)));
     }
     let mut tokens = Tokens::new(&piece, script)?;
-    for parse in [application::parse, plain::parse] {
-        if let Some(statement) = parse(&mut tokens, &piece)? {
-            return tokens.expect_end().map(|()| Statement(Command::Run(statement)));
-        }
+    if let Some(statement) = application::parse(&mut tokens, &piece)? {
+        return tokens.expect_end().map(|()| Statement(Command::Run(statement)));
+    }
+    if let Some(command) = plain::parse(&mut tokens, &piece)? {
+        return tokens.expect_end().map(|()| Statement(command));
     }
     let command = match tokens.peek_word().as_deref() {
         Some("CREATE" | "ALTER" | "DROP" | "SYNC" | "VERIFY") => {
@@ -66,10 +70,9 @@ fn statement(piece: Piece, script: &str) -> Result<Statement> {
 }
 
 #[rustfmt::skip]
-const UNSUPPORTED_FIRST_WORDS: [&str; 31] = [
-    "ANALYZE", "ATTACH", "CALL", "CLOSE", "COMMENT", "COPY", "DECLARE", "DELETE", "DEPLOY", "DESCRIBE", "DETACH", "DO",
-    "EXECUTE", "FETCH", "GRANT", "INSERT", "INSTALL", "LISTEN", "LOAD", "LOCK", "MERGE", "NOTIFY", "PREPARE", "QUIESCE",
-    "REVOKE", "STOP", "TRUNCATE", "UNDEPLOY", "UPDATE", "USE", "VACUUM",
+const UNSUPPORTED_FIRST_WORDS: [&str; 24] = [
+    "ANALYZE", "ATTACH", "CALL", "CLOSE", "COMMENT", "COPY", "DECLARE", "DESCRIBE", "DETACH", "DO", "EXECUTE", "FETCH",
+    "GRANT", "INSTALL", "LISTEN", "LOAD", "LOCK", "MERGE", "NOTIFY", "PREPARE", "REVOKE", "UPDATE", "USE", "VACUUM",
 ];
 
 fn query(mut tree: ast::Statement, text: String) -> Result<Command> {
@@ -84,17 +87,28 @@ fn query(mut tree: ast::Statement, text: String) -> Result<Command> {
     if !matches!(inner, ast::Statement::Query(_)) {
         return Err(unsupported("this form of EXPLAIN").with_hint("Write EXPLAIN or EXPLAIN ANALYZE before a query"));
     }
-    let parameter_count = shape::check(&mut tree)?;
-    paths::rewrite(&mut tree);
-    Ok(Command::Query(Arc::new(Query { text, tree, parameter_count, explain })))
+    Ok(Command::Query(Arc::new(Query { explain, may_consume: explain, ..prepare(tree, text)? })))
 }
 
-fn over_limit(limit: String) -> Error {
+/// Checks a query's tree and rewrites it for planning.
+pub(crate) fn prepare(mut tree: ast::Statement, text: String) -> Result<Query> {
+    let shape::Counts { parameters, selects } = shape::check(&mut tree)?;
+    let reads = reads::extract(&mut tree)?;
+    paths::rewrite(&mut tree);
+    Ok(Query { text, tree, parameter_count: parameters, selects, reads, explain: false, may_consume: false })
+}
+
+/// Parses a query that is known to be within the limits, such as a view's.
+pub(crate) fn query_tree(text: &str) -> Result<ast::Statement> {
+    Tokens::new(&Piece { text: text.to_owned(), ..Piece::default() }, text)?.query()
+}
+
+pub(crate) fn over_limit(limit: String) -> Error {
     Error::new(ErrorKind::LimitExceeded, format!("the statement is over a limit: {limit}"))
 }
 
 /// An identifier's name: in lower case unless it is quoted.
-fn folded(identifier: &ast::Ident) -> String {
+pub(crate) fn folded(identifier: &ast::Ident) -> String {
     match identifier.quote_style {
         Some(_) => identifier.value.clone(),
         None => identifier.value.to_ascii_lowercase(),

@@ -19,7 +19,7 @@ pub(crate) fn shown_name(name: &str) -> &str {
 
 /// Gives an alias to every item that needs one. `is_column` tells `table.column` from `column.field`.
 /// The query uses columns with the `reserved` names, which a made-up alias would make ambiguous.
-pub(super) fn name_columns(items: &mut [SelectItem], reserved: &[String], is_column: impl Fn(&[Ident]) -> bool) {
+pub(crate) fn name_columns(items: &mut [SelectItem], reserved: &[String], is_column: impl Fn(&[Ident]) -> bool) {
     let column_name = |expr: &Expr| match expr {
         Expr::Identifier(name) if folded(name) != "current_schema" => Some(folded(name)),
         Expr::CompoundIdentifier(parts) if is_column(parts) => parts.last().map(folded),

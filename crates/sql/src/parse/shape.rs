@@ -13,7 +13,7 @@ use tailwater_model::{Error, ErrorKind, Result};
 use super::{folded, over_limit};
 use crate::error::unsupported;
 
-const MAX_SELECTS: usize = 1_000;
+pub(crate) const MAX_SELECTS: usize = 1_000;
 const MAX_JOINS: usize = 256;
 /// The most that the Postgres protocol can send.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -24,12 +24,17 @@ pub(super) fn too_deep() -> Error {
     over_limit(format!("expressions can be nested {MAX_EXPRESSION_DEPTH} deep"))
 }
 
-/// Checks the limits, refuses whatever is more than a read, and returns the number of parameters.
-pub(super) fn check(tree: &mut Statement) -> Result<usize> {
+pub(crate) struct Counts {
+    pub parameters: usize,
+    pub selects: usize,
+}
+
+/// Checks the limits, and refuses whatever is more than a read.
+pub(crate) fn check(tree: &mut Statement) -> Result<Counts> {
     let mut shape = Shape::default();
     match tree.visit(&mut shape) {
         ControlFlow::Break(error) => Err(error),
-        ControlFlow::Continue(()) => Ok(shape.parameters),
+        ControlFlow::Continue(()) => Ok(Counts { parameters: shape.parameters, selects: shape.selects }),
     }
 }
 
@@ -116,7 +121,8 @@ impl VisitorMut for Shape {
             let number = name.strip_prefix('$').and_then(|digits| digits.parse().ok());
             let Some(number @ 1..=MAX_PARAMETERS) = number else {
                 let message = format!("parameters are written $1 to ${MAX_PARAMETERS}");
-                return ControlFlow::Break(Error::new(ErrorKind::Syntax, message));
+                let hint = r#"A pseudo-column's name goes in double quotes, as in "$op""#;
+                return ControlFlow::Break(Error::new(ErrorKind::Syntax, message).with_hint(hint));
             };
             self.parameters = self.parameters.max(number);
         }

@@ -4,16 +4,14 @@ use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 use tailwater_model::limits::MAX_EXPRESSION_DEPTH;
 use tailwater_model::{DEFAULT_SCHEMA, Error, ErrorKind, Result, TableName};
 
 use super::split::Piece;
-use super::{folded, shape};
+use super::{folded, reads, shape};
 use crate::error::unsupported;
 
-/// Their arguments are not standard SQL, and would give a puzzling syntax error.
-const STREAM_READS: [&str; 2] = ["READ_STREAM", "READ_SNAPSHOT"];
 /// As in `database.schema.table.column`.
 const MAX_QUALIFIERS: usize = 3;
 const MAX_NAME_BYTES: usize = 255;
@@ -46,28 +44,54 @@ impl<'a> Tokens<'a> {
                 }
                 // A document's field may have any name: `doc.user`, `doc.interval`.
                 Token::Word(word) if after_period => word.keyword = Keyword::NoKeyword,
-                Token::Word(word) if word.quote_style.is_none() => {
-                    if let Some(read) = STREAM_READS.iter().find(|read| read.eq_ignore_ascii_case(&word.value)) {
-                        return Err(unsupported(read).with_hint("Attach the stream to a CDC table"));
-                    }
-                }
                 _ => {}
             }
             let is_period = token.token == Token::Period;
             periods = if is_period || after_period { periods + usize::from(is_period) } else { 0 };
             after_period = is_period;
         }
-        replace_distinct_from(&mut tokens)?;
+        let words = tokens.iter_mut().map(|spanned| &mut spanned.token);
+        let mut words: Vec<_> = words.filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+        reads::standardise(&mut words);
+        replace_distinct_from(&mut words)?;
         // The parser counts up to three steps for one level, so the exact limit is checked on the tree.
         let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(4 * MAX_EXPRESSION_DEPTH);
         Ok(Self { parser: parser.with_tokens_with_locations(tokens), script })
     }
 
     pub fn standard_statement(&mut self) -> Result<ast::Statement> {
-        self.parser.parse_statement().map_err(|cause| match cause {
+        self.standard(Parser::parse_statement)
+    }
+
+    pub fn query(&mut self) -> Result<ast::Statement> {
+        self.standard(Parser::parse_query).map(ast::Statement::Query)
+    }
+
+    pub fn expression(&mut self) -> Result<ast::Expr> {
+        self.standard(Parser::parse_expr)
+    }
+
+    fn standard<T>(&mut self, parse: fn(&mut Parser<'static>) -> Result<T, ParserError>) -> Result<T> {
+        parse(&mut self.parser).map_err(|cause| match cause {
             ParserError::RecursionLimitExceeded => shape::too_deep(),
             ParserError::ParserError(text) | ParserError::TokenizerError(text) => syntax_error(self.script, &text),
         })
+    }
+
+    /// The statement's text from the next token on.
+    pub fn rest_of<'p>(&self, piece: &'p Piece) -> &'p str {
+        let start = self.parser.peek_token_ref().span.start;
+        let lines = start.line.saturating_sub(piece.lines_before + 1) as usize;
+        let line = &piece.text[piece.text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>()..];
+        line.char_indices().nth(start.column.saturating_sub(1) as usize).map_or("", |(offset, _)| &line[offset..])
+    }
+
+    /// Whether the word comes anywhere in the rest of the statement.
+    pub fn has_word_ahead(&self, wanted: &str) -> bool {
+        let ahead = (self.parser.index()..).map(|index| &self.parser.token_at(index).token);
+        ahead
+            .take_while(|token| **token != Token::EOF)
+            .any(|token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(wanted)))
     }
 
     pub fn expected(&self, what: &str) -> Error {
@@ -161,7 +185,7 @@ impl<'a> Tokens<'a> {
             Token::DollarQuotedString(quoted) => &quoted.value,
             Token::Word(word) => &word.value,
             Token::Placeholder(_) => {
-                return Err(self.expected("a value").with_hint("Only queries take parameters"));
+                return Err(self.expected("a value").with_hint("Only queries, INSERT and DELETE take parameters"));
             }
             _ => return Err(self.expected("a value")),
         };
@@ -173,13 +197,8 @@ impl<'a> Tokens<'a> {
 
 /// Makes operators of `IS [NOT] DISTINCT FROM`. As words, the parser lets them swallow a following `AND`, and
 /// DataFusion does not show them to the hook that tells JSON apart. The positive form borrows the rare `!~~*`.
-fn replace_distinct_from(tokens: &mut [TokenWithSpan]) -> Result<()> {
+fn replace_distinct_from(words: &mut [&mut Token]) -> Result<()> {
     const BORROWED: Token = Token::ExclamationMarkDoubleTildeAsterisk;
-    let mut words: Vec<&mut Token> = tokens
-        .iter_mut()
-        .map(|spanned| &mut spanned.token)
-        .filter(|token| !matches!(token, Token::Whitespace(_)))
-        .collect();
     if words.iter().any(|token| **token == BORROWED) {
         return Err(unsupported("the operator !~~*").with_hint("Write NOT ILIKE"));
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tailwater_model::{Error, ErrorKind, Peer, Result, codec};
+use tailwater_model::{Error, ErrorKind, Peer, RequestId, Result, codec};
 use tailwater_proto::node::query_frame::Content;
 use tailwater_proto::node::query_service_client::QueryServiceClient;
 use tailwater_proto::node::{QueryFrame, QueryRequest};
@@ -17,13 +17,22 @@ use tonic::{Response, Status, Streaming};
 use super::wire::{self, FIRST_SILENCE, HEARTBEAT, SILENCE};
 use super::{Keeper, Lease, Node};
 use crate::executor::lost_task;
+use crate::plain::write::Written;
 use crate::query::{Answer, Request, Rows};
 use crate::scan::Reading;
 
+pub(crate) async fn forward_write(node: &Node, leader: &Peer, request: &Request, id: RequestId) -> Result<Written> {
+    send(node, leader, request, Some(id)).await?.header().await
+}
+
+async fn send(node: &Node, leader: &Peer, request: &Request, id: Option<RequestId>) -> Result<Frames> {
+    let (text, parameters) = (request.query.text.clone(), wire::encode_parameters(&request.parameters)?);
+    let forward = wire::Forward { text, parameters, max_staleness: request.max_staleness, request: id };
+    Frames::open(leader, client(node, leader)?.forward(message(&forward))).await
+}
+
 pub(crate) async fn forward(node: &Node, leader: &Peer, request: &Request) -> Result<Answer> {
-    let parameters = wire::encode_parameters(&request.parameters)?;
-    let forward = wire::Forward { text: request.query.text.clone(), parameters, max_staleness: request.max_staleness };
-    let mut frames = Frames::open(leader, client(node, leader)?.forward(message(&forward))).await?;
+    let mut frames = send(node, leader, request, None).await?;
     let wire::Forwarded { notices, schema } = frames.header().await?;
     Ok(Answer { notices, schema: wire::decode_batch(&schema)?.schema(), batches: frames.into_rows() })
 }

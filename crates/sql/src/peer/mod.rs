@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -22,12 +23,12 @@ use tailwater_model::{Error, ErrorKind, KeyRange, Peer, RequestId, Result, Shard
 use tailwater_proto::PeerChannel;
 use tokio::runtime::Handle;
 
-pub(crate) use self::client::forward;
+pub(crate) use self::client::{forward, forward_write};
 pub(crate) use self::distributed::{TASKS_PER_SCAN, distribute};
 pub(crate) use self::service::add_services;
 use self::wire::{Granted, TableSummary};
 use crate::executor::run_on;
-use crate::query::Rows;
+use crate::query::{Rows, pump};
 use crate::scan::{self, Reading};
 use crate::{Backend, ShardSnapshot};
 
@@ -101,6 +102,16 @@ impl Node {
         call: impl FnOnce(Arc<dyn Backend>) -> Call,
     ) -> Result<T> {
         run_on(&self.host, call(Arc::clone(&self.backend))).await
+    }
+
+    /// Opens a stream of the backend's when it is first polled, and keeps it one item ahead on the backend's runtime.
+    pub fn stream_on_host<T, Open>(&self, open: impl FnOnce(Arc<dyn Backend>) -> Open) -> BoxStream<'static, Result<T>>
+    where
+        T: Send + 'static,
+        Open: Future<Output = Result<BoxStream<'static, Result<T>>>> + Send + 'static,
+    {
+        let (host, items) = (self.host.clone(), stream::once(open(Arc::clone(&self.backend))).try_flatten().boxed());
+        stream::once(async move { pump(&host, items) }).flatten().fuse().boxed()
     }
 
     fn channel(&self, peer: &Peer) -> Result<PeerChannel> {

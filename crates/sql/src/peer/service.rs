@@ -17,6 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::distributed;
 use super::wire::{self, HEARTBEAT, SILENCE};
+use crate::plain::write;
 use crate::query::{self, Rows};
 use crate::statement::Command;
 use crate::{Engine, Statement};
@@ -40,15 +41,22 @@ impl QueryService for Service {
     async fn forward(&self, request: Request<QueryRequest>) -> Result<Response<Frames>, Status> {
         let engine = Arc::clone(&self.0);
         respond(async move {
-            let wire::Forward { text, parameters, max_staleness } = codec::decode(&request.get_ref().payload)?;
-            let parsed = engine.executor.run(async move { crate::parse(&text) }).await?;
-            let Ok([Statement(Command::Query(query))]) = <[_; 1]>::try_from(parsed) else {
-                return Err(Error::new(ErrorKind::Invalid, "only a query can be forwarded"));
-            };
-            let request = query::Request::new(query, wire::decode_parameters(&parameters)?, max_staleness)?;
-            let query::Answer { notices, schema, batches } = query::run_forwarded(&engine, &request).await?;
-            let schema = wire::encode_batch(&RecordBatch::new_empty(schema))?;
-            Ok(header(&wire::Forwarded { notices, schema }).chain(rows(batches)))
+            let wire::Forward { text, parameters, max_staleness, request } = codec::decode(&request.get_ref().payload)?;
+            let parsed = engine.executor.run(async move { crate::parse(&text) }).await?.pop();
+            let bind = |query| query::Request::new(query, wire::decode_parameters(&parameters)?, max_staleness);
+            match (parsed, request) {
+                (Some(Statement(Command::Query(query))), None) => {
+                    let query::Answer { notices, schema, batches } =
+                        query::run_forwarded(&engine, &bind(query)?).await?;
+                    let schema = wire::encode_batch(&RecordBatch::new_empty(schema))?;
+                    Ok(header(&wire::Forwarded { notices, schema }).chain(rows(batches)).boxed())
+                }
+                (Some(Statement(Command::Write(statement))), Some(id)) => {
+                    let request = bind(Arc::clone(&statement.query))?;
+                    Ok(header(&write::run_here(&engine, &statement, &request, id).await?).boxed())
+                }
+                _ => Err(Error::new(ErrorKind::Invalid, "a statement of this kind cannot be forwarded")),
+            }
         })
     }
 

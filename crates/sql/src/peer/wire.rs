@@ -29,6 +29,8 @@ pub(super) struct Forward {
     /// One row.
     pub parameters: Bytes,
     pub max_staleness: Option<Duration>,
+    /// Of a statement that writes. Its answer is only a header, which says what was written.
+    pub request: Option<RequestId>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,7 +5,9 @@ mod budget;
 mod context;
 mod state;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -23,16 +25,19 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use datafusion::sql::planner::PlannerContext;
+use datafusion::sql::sqlparser::ast;
 use tailwater_catalog::Catalog;
 use tailwater_model::{Error, ErrorKind, Table, TableName};
 
-use self::context::Context;
+pub(crate) use self::context::table_name;
+use self::context::{Context, Shared};
 pub(crate) use self::state::configure;
 use crate::error::from_datafusion;
-
 use crate::peer::{self, Node};
-use crate::scan::{CdcTable, Pins, narrow_scans};
+use crate::plain::assign::Filled;
+use crate::plain::reads::{self, Read, Reads};
+use crate::scan::{Pins, exact, narrow_scans, table_of};
 use crate::statement::Query;
 use crate::{EngineOptions, json, numeric};
 
@@ -42,6 +47,7 @@ pub(crate) const BATCH_ROWS: usize = 2048;
 
 pub(crate) struct Planner {
     node: Arc<Node>,
+    spill_dir: PathBuf,
     pub local: Mode,
     pub distributed: Mode,
 }
@@ -56,6 +62,7 @@ pub(crate) struct Mode {
 pub(crate) struct Resolved {
     pub plan: LogicalPlan,
     pub tables: Vec<Table>,
+    pub reads: Vec<Arc<Read>>,
     pub pins: Arc<Pins>,
     /// Some operators cannot be sent to another node.
     pub can_be_distributed: bool,
@@ -67,31 +74,61 @@ impl Planner {
         let mode = |state: SessionState| Mode { task_context: state.task_ctx(), state };
         Ok(Self {
             node: Arc::clone(node),
+            spill_dir: options.spill_dir.clone(),
             local: mode(builder().build()),
             distributed: mode(peer::distribute(builder(), node).map_err(from_datafusion)?.build()),
         })
     }
 
     pub fn resolve(&self, query: &Query, catalog: Arc<Catalog>, types: &[Option<DataType>]) -> Result<Resolved> {
-        let context = Context { state: &self.local.state, catalog, node: &self.node, pins: Arc::default() };
+        self.resolve_for(query, catalog, types, None)
+    }
+
+    /// If the query is the `VALUES` of an `INSERT`, they are planned for the columns that they fill.
+    pub fn resolve_for(
+        &self,
+        query: &Query,
+        catalog: Arc<Catalog>,
+        types: &[Option<DataType>],
+        values: Option<(&ast::Values, Filled)>,
+    ) -> Result<Resolved> {
+        let reads = Reads::new(&self.node, self.spill_dir.clone());
+        let (state, node, selects) = (&self.local.state, &self.node, Cell::new(query.selects));
+        let statement = Shared { state, catalog, node, pins: Arc::default(), reads, selects };
+        let context = Context::new(&statement, query, 0)?;
         let field = |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
         let fields = types.iter().map(|data_type| data_type.as_ref().map(field)).collect();
-        let options = ParserOptions::from(&self.local.state.config_options().sql_parser);
-        let plan = SqlToRel::new_with_options(&context, options).sql_statement_to_plan_with_context(
-            query.tree.clone(),
-            &mut PlannerContext::new().with_prepare_param_data_types(fields),
-        )?;
-        let (mut can_be_distributed, mut tables) = (true, BTreeMap::new());
+        let parameters = &mut PlannerContext::new().with_prepare_param_data_types(fields);
+        let plan = match values {
+            Some((values, filled)) => {
+                filled.values(context.plan_values(filled.with_exact_numbers(values), parameters)?)?
+            }
+            None => context.plan(query.tree.clone(), parameters)?,
+        };
+        let reads = reads::of_plan(&plan, query.may_consume)?;
+        let (mut can_be_distributed, mut tables) = (reads.is_empty(), BTreeMap::new());
         plan.apply_with_subqueries(|node| {
             can_be_distributed &= !matches!(node, LogicalPlan::RecursiveQuery(_));
             if let LogicalPlan::TableScan(scan) = node
-                && let Some(CdcTable { table, .. }) = source_as_provider(&scan.source)?.downcast_ref()
+                && let Some(table) = table_of(source_as_provider(&scan.source)?.as_ref())
             {
                 tables.entry(table.id).or_insert_with(|| table.clone());
             }
             Ok(TreeNodeRecursion::Continue)
         })?;
-        Ok(Resolved { plan, tables: tables.into_values().collect(), pins: context.pins, can_be_distributed })
+        Ok(Resolved {
+            plan,
+            tables: tables.into_values().collect(),
+            reads,
+            pins: Arc::clone(&statement.pins),
+            can_be_distributed,
+        })
+    }
+
+    /// Gives the parameters to the reads, and analyzes the plan.
+    pub fn bind(&self, resolved: Resolved, parameters: Vec<ScalarValue>) -> Result<Resolved> {
+        resolved.reads.iter().try_for_each(|read| read.bind(&parameters))?;
+        Ok(Resolved { plan: self.analyze(resolved.plan, parameters)?, ..resolved })
     }
 
     /// Fills in the parameters and settles every type. The result's schema is the query's.
@@ -101,7 +138,7 @@ impl Planner {
         }
         let state = &self.local.state;
         numeric::check_plan(state.analyzer().execute_and_check(
-            json::lower(plan)?,
+            json::lower(exact(plan)?)?,
             state.config_options(),
             |_, _| {},
         )?)

@@ -1,10 +1,12 @@
 //! Runs a query where its tables' leaders are, and again elsewhere if they move before a row has gone out.
 
+mod backoff;
 mod freshness;
 mod output;
+mod parameters;
+mod pinned;
 mod rows;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,24 +14,21 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use futures::future::{select_all, try_join_all};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use tailwater_model::{Error, ErrorKind, Result, ShardId, TableId};
-use tokio::time::Instant;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use tailwater_model::{Error, ErrorKind, Result};
 
+pub(crate) use self::backoff::Backoff;
 pub use self::output::is_json;
+pub(crate) use self::parameters::{hints_for, infer_parameters, types_of};
+use self::pinned::{Pinned, TablesByShard};
 pub(crate) use self::rows::{Rows, fail_on, pump};
 use crate::error::from_datafusion;
 use crate::json::is_untyped;
-use crate::peer::{self, PinnedTable};
-use crate::plan::{Resolved, parameter_types};
+use crate::peer;
+use crate::plan::Resolved;
 use crate::statement::Query;
 use crate::{Description, Engine};
-
-/// Several times what an election takes.
-const RETRY_WINDOW: Duration = Duration::from_secs(10);
-const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Request {
     pub query: Arc<Query>,
@@ -42,8 +41,6 @@ pub(crate) struct Answer {
     pub schema: SchemaRef,
     pub batches: Rows,
 }
-
-type TablesByShard = BTreeMap<ShardId, Vec<TableId>>;
 
 impl Request {
     pub fn new(query: Arc<Query>, parameters: Vec<ScalarValue>, max_staleness: Option<Duration>) -> Result<Self> {
@@ -63,42 +60,29 @@ impl Request {
 
 pub(crate) async fn describe(engine: &Engine, query: &Arc<Query>, hints: &[Option<DataType>]) -> Result<Description> {
     let catalog = engine.node.backend.catalog().await?;
-    let (planner, query) = (Arc::clone(&engine.planner), Arc::clone(query));
-    let mut hints: Vec<_> = hints.iter().map(|hint| hint.as_ref().map(output::plain_type)).collect();
-    hints.resize(hints.len().max(query.parameter_count), None);
+    let (planner, query, hints) = (Arc::clone(&engine.planner), Arc::clone(query), hints_for(query, hints));
     let describe = move || {
-        // If the plan cannot be made without the missing types, it is tried with text for them.
-        let inferred =
-            planner.resolve(&query, Arc::clone(&catalog), &hints).and_then(|found| parameter_types(&found.plan));
-        let mut inferred = inferred.unwrap_or_default();
-        let parameter_type = |(hint, number): (Option<DataType>, usize)| {
-            let found = hint.or_else(|| inferred.remove(&format!("${number}")).flatten());
-            found.filter(|found| !found.is_null()).map_or(DataType::Utf8, |found| output::parameter_type(&found))
-        };
-        let parameter_types: Vec<_> = hints.into_iter().zip(1..).map(parameter_type).collect();
-        let types: Vec<_> = parameter_types.iter().cloned().map(Some).collect();
-        let nulls = parameter_types.iter().map(ScalarValue::try_from).collect::<Result<_, _>>()?;
-        let plan = planner.analyze(planner.resolve(&query, catalog, &types)?.plan, nulls)?;
+        let parameter_types = infer_parameters(&planner, &query, &catalog, hints);
+        let nulls: Vec<_> = parameter_types.iter().map(ScalarValue::try_from).collect::<Result<_, _>>()?;
+        let plan = planner.bind(planner.resolve(&query, catalog, &types_of(&nulls))?, nulls)?.plan;
         Ok(Description { parameter_types, schema: Some(output::schema(&query, &plan)) })
     };
     engine.executor.run(async { describe().map_err(from_datafusion) }).await
 }
 
 pub(crate) async fn run(engine: &Engine, request: &Request) -> Result<Answer> {
-    let (give_up_at, mut pause) = (Instant::now() + RETRY_WINDOW, FIRST_RETRY_PAUSE);
+    let mut backoff = Backoff::start();
     loop {
         let (resolved, shards) = resolve(engine, request).await?;
         match attempt(engine, request, resolved, &shards).await {
             Err(error) if error.is_transient() => {
                 shards.keys().for_each(|&shard| engine.node.backend.forget_leader(shard));
-                if shards.is_empty() || Instant::now() >= give_up_at {
+                if shards.is_empty() || !backoff.pause().await {
                     return Err(error);
                 }
             }
             answer => return answer,
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_RETRY_PAUSE);
     }
 }
 
@@ -112,15 +96,16 @@ async fn resolve(engine: &Engine, request: &Request) -> Result<(Resolved, Tables
     let catalog = engine.node.backend.catalog().await?;
     let (planner, query, parameters) =
         (Arc::clone(&engine.planner), Arc::clone(&request.query), request.parameters.clone());
-    let resolve = move || {
-        let types: Vec<_> = parameters.iter().map(|value| Some(value.data_type())).collect();
-        let resolved = planner.resolve(&query, catalog, &types)?;
-        Ok(Resolved { plan: planner.analyze(resolved.plan, parameters)?, ..resolved })
-    };
-    let resolved: Resolved = engine.executor.run(async { resolve().map_err(from_datafusion) }).await?;
+    let resolve = move || planner.bind(planner.resolve(&query, catalog, &types_of(&parameters))?, parameters);
+    let resolved = engine.executor.run(async { resolve().map_err(from_datafusion) }).await?;
+    let shards = shards_of(&resolved);
+    Ok((resolved, shards))
+}
+
+fn shards_of(resolved: &Resolved) -> TablesByShard {
     let mut shards = TablesByShard::new();
     resolved.tables.iter().for_each(|table| shards.entry(table.shard()).or_default().push(table.id));
-    Ok((resolved, shards))
+    shards
 }
 
 async fn attempt(engine: &Engine, request: &Request, resolved: Resolved, shards: &TablesByShard) -> Result<Answer> {
@@ -133,35 +118,56 @@ async fn attempt(engine: &Engine, request: &Request, resolved: Resolved, shards:
         drop(resolved);
         return started(peer::forward(node, &leaders[0], request).await?).await;
     }
-    let parts = engine.planner.distributed.state.config().target_partitions() * peer::TASKS_PER_SCAN;
-    let leasing = shards.iter().zip(leaders).map(|((&shard, tables), leader)| node.lease(leader, shard, tables, parts));
-    let (pinned, keepers): (Vec<_>, Vec<_>) = try_join_all(leasing).await?.into_iter().unzip();
-    let distributed = resolved.can_be_distributed;
-    let mut answer = execute(engine, request, resolved, pinned.into_iter().flatten().collect(), distributed)?;
-    // The rows own the leases, and fail as soon as a node that keeps one falls silent.
-    answer.batches = fail_on(answer.batches, select_all(keepers).map(|(error, ..)| error));
-    started(answer).await
+    let (pinned, distributed) = (Pinned::leased(engine, shards, leaders).await?, resolved.can_be_distributed);
+    answer(engine, request, resolved, pinned, distributed).await
 }
 
 async fn run_here(engine: &Engine, request: &Request, resolved: Resolved, shards: &TablesByShard) -> Result<Answer> {
-    let pinned = try_join_all(shards.iter().map(|(&shard, tables)| engine.node.pin(shard, tables))).await?;
-    started(execute(engine, request, resolved, pinned.into_iter().flatten().collect(), false)?).await
+    answer(engine, request, resolved, Pinned::here(engine, shards).await?, false).await
 }
 
+/// Runs all of a plan on this node, which fetches the rows that others have. Gives notices, and the plan's own batches.
+pub(crate) async fn start_here(engine: &Engine, request: &Request, resolved: Resolved) -> Result<(Vec<String>, Rows)> {
+    let (backend, shards) = (&engine.node.backend, shards_of(&resolved));
+    let leaders = try_join_all(shards.keys().map(|&shard| backend.leader(shard))).await?;
+    let pinned = match leaders.iter().all(|leader| leader.id == backend.node_id()) {
+        true => Pinned::here(engine, &shards).await,
+        false => Pinned::leased(engine, &shards, leaders).await,
+    };
+    let mut pinned = pinned.inspect_err(|_| shards.keys().for_each(|&shard| backend.forget_leader(shard)))?;
+    let (notices, batches) = execute(engine, request, resolved, &mut pinned, false)?;
+    Ok((notices, pinned.guard(batches)))
+}
+
+async fn answer(
+    engine: &Engine,
+    request: &Request,
+    resolved: Resolved,
+    mut pinned: Pinned,
+    distributed: bool,
+) -> Result<Answer> {
+    let schema = output::schema(&request.query, &resolved.plan);
+    let (notices, batches) = execute(engine, request, resolved, &mut pinned, distributed)?;
+    let output_schema = Arc::clone(&schema);
+    let render = move |batch| stream::iter(output::batches(batch, Arc::clone(&output_schema))).map_err(from_datafusion);
+    let batches = pinned.guard(pump(engine.executor.handle(), batches.map_ok(render).try_flatten().boxed()));
+    started(Answer { notices, schema, batches }).await
+}
+
+/// The batches belong on the query threads.
 fn execute(
     engine: &Engine,
     request: &Request,
     resolved: Resolved,
-    pinned: HashMap<TableId, PinnedTable>,
+    pinned: &mut Pinned,
     distributed: bool,
-) -> Result<Answer> {
+) -> Result<(Vec<String>, Rows)> {
     let Resolved { plan, tables, pins, .. } = resolved;
-    let notices =
-        tables.iter().map(|table| freshness::check(&table.name, &pinned[&table.id].status, request.max_staleness));
+    let pinned = pins.get_or_init(|| std::mem::take(&mut pinned.tables));
+    let notices = (tables.iter().filter(|table| table.is_cdc()))
+        .map(|table| freshness::check(&table.name, &pinned[&table.id].status, request.max_staleness));
     let notices = notices.filter_map(Result::transpose).collect::<Result<_>>()?;
-    pins.get_or_init(|| pinned);
-    let (schema, explain) = (output::schema(&request.query, &plan), request.query.explain);
-    let (planner, output_schema) = (Arc::clone(&engine.planner), Arc::clone(&schema));
+    let (planner, explain) = (Arc::clone(&engine.planner), request.query.explain);
     let start = move |plan: LogicalPlan| async move {
         let mode = if distributed { &planner.distributed } else { &planner.local };
         let plan = mode.physical_plan(plan).await?;
@@ -170,12 +176,7 @@ fn execute(
         }
         execute_stream(plan, Arc::clone(&mode.task_context)).map(StreamExt::boxed)
     };
-    let batches = stream::once(start(plan))
-        .try_flatten()
-        .map_ok(move |batch| stream::iter(output::batches(batch, Arc::clone(&output_schema))))
-        .try_flatten()
-        .map_err(from_datafusion);
-    Ok(Answer { notices, schema, batches: pump(engine.executor.handle(), batches.boxed()) })
+    Ok((notices, stream::once(start(plan)).try_flatten().map_err(from_datafusion).boxed()))
 }
 
 /// Waits for the first rows or the end, since until then a failure can still be retried.

@@ -13,7 +13,10 @@ use crate::executor::lost_task;
 pub(crate) type Rows = BoxStream<'static, Result<RecordBatch>>;
 
 /// Makes the rows on `runtime`, one batch ahead of the reader. Dropping the result stops that.
-pub(crate) fn pump(runtime: &Handle, mut rows: Rows) -> Rows {
+pub(crate) fn pump<T: Send + 'static>(
+    runtime: &Handle,
+    mut rows: BoxStream<'static, Result<T>>,
+) -> BoxStream<'static, Result<T>> {
     let (sender, receiver) = mpsc::channel(1);
     let task = AbortOnDropHandle::new(runtime.spawn(async move {
         while let Some(batch) = rows.try_next().await? {

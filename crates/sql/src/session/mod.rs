@@ -18,13 +18,14 @@ use tokio::time::Instant;
 pub(crate) use self::settings::POSTGRES_VERSION;
 use self::state::State;
 use crate::error::from_datafusion;
-use crate::statement::Command;
+use crate::plain::write;
+use crate::statement::{Command, Query};
 use crate::{Engine, Statement, query};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Full,
-    /// Everything but `CREATE`, `ALTER` and `DROP`.
+    /// Nothing that writes, consumes or defines.
     ReadOnly,
 }
 
@@ -98,6 +99,7 @@ impl Session {
     pub async fn describe(&self, statement: &Statement, parameter_hints: &[Option<DataType>]) -> Result<Description> {
         let schema = match &statement.0 {
             Command::Query(query) => return query::describe(&self.engine, query, parameter_hints).await,
+            Command::Write(statement) => return write::describe(&self.engine, statement, parameter_hints).await,
             Command::Show(name) => Some(self.show(name.as_deref())?.schema()),
             Command::Run(statement) => return statement.describe(self, parameter_hints).await,
             _ => None,
@@ -119,6 +121,7 @@ impl Session {
         let running = tokio::time::timeout_at(deadline, self.run(&statement.0, parameters, request));
         let mut outcome = running.await.map_err(|_| match &statement.0 {
             Command::Run(statement) if statement.writes() => timed_out(limit).with_hint("It may still take effect"),
+            Command::Write(_) => timed_out(limit).with_hint("If it was about to commit, it may still take effect"),
             _ => timed_out(limit),
         })??;
         if let Output::Rows { schema, batches } = outcome.output {
@@ -132,12 +135,23 @@ impl Session {
     }
 
     async fn run(&self, command: &Command, parameters: Vec<ScalarValue>, request: RequestId) -> Result<Outcome> {
+        let before = self.state.lock().writes();
+        let outcome = self.dispatch(command, parameters, request).await;
+        outcome.inspect_err(|error| self.state.lock().note_failure(before, error))
+    }
+
+    async fn dispatch(&self, command: &Command, parameters: Vec<ScalarValue>, request: RequestId) -> Result<Outcome> {
         match command {
             Command::Query(query) => {
-                let max_staleness = self.state.lock().settings().max_staleness();
-                let request = query::Request::new(Arc::clone(query), parameters, max_staleness)?;
+                let request = self.request(query, parameters)?;
                 let query::Answer { notices, schema, batches } = query::run(&self.engine, &request).await?;
                 Ok(Outcome { notices, output: Output::Rows { schema, batches } })
+            }
+            Command::Write(statement) => {
+                self.begin_write(statement.verb())?;
+                let query = self.request(&statement.query, parameters)?;
+                let write::Written { notices, tag } = write::run(&self.engine, statement, &query, request).await?;
+                Ok(Outcome { notices, output: Output::Done { tag } })
             }
             Command::Run(statement) => statement.run(self, parameters, request).await,
             Command::Show(name) => self.show(name.as_deref()).map(Outcome::rows),
@@ -154,6 +168,10 @@ impl Session {
             Command::Deallocate(crate::Deallocate::All) => Ok(Outcome::done("DEALLOCATE ALL")),
             Command::Deallocate(_) => Ok(Outcome::done("DEALLOCATE")),
         }
+    }
+
+    fn request(&self, query: &Arc<Query>, parameters: Vec<ScalarValue>) -> Result<query::Request> {
+        query::Request::new(Arc::clone(query), parameters, self.state.lock().settings().max_staleness())
     }
 
     /// Refuses a statement that writes if this session may not, and notes it for `ROLLBACK` otherwise.

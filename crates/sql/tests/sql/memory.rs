@@ -45,7 +45,7 @@ pub struct World {
     /// Scans of this table panic.
     pub panicking: Option<TableId>,
     pub rows_visited: Arc<AtomicUsize>,
-    rows: HashMap<TableId, Arc<Rows>>,
+    pub rows: HashMap<TableId, Arc<Rows>>,
 }
 
 impl World {
@@ -128,7 +128,7 @@ impl Backend for MemoryBackend {
                 Command::CreateTable { name, if_not_exists, shape, on_history_lost, down: BTreeSet::new() }
             }
             // These need a shard's answer, and the tests only look at what was asked.
-            Ddl::AlterCdcTable { .. } | Ddl::Drop { .. } => return Ok(()),
+            _ => return Ok(()),
         };
         world.apply(command)
     }

@@ -105,22 +105,24 @@ async fn mistakes_name_their_cause() {
 }
 
 #[tokio::test]
-async fn files_writes_and_other_sources_are_unsupported() {
+async fn files_and_other_kinds_of_write_are_unsupported() {
     let statements = [
         "COPY orders TO 'out.csv'",
         "EXPLAIN ANALYZE COPY (SELECT 1) TO 'out.csv'",
         "CREATE EXTERNAL TABLE f STORED AS CSV LOCATION 'in.csv'",
         "ATTACH 'other.db' AS other",
         "SELECT * FROM read_csv('in.csv')",
-        "CREATE TABLE t AS SELECT 1",
+        "CREATE TABLE t (a INT PRIMARY KEY)",
         "SELECT 1 AS a INTO t",
-        "CREATE VIEW v AS SELECT 1",
-        "INSERT INTO orders VALUES ('1', '{}')",
+        "UPDATE t SET a = 1",
+        "INSERT INTO t VALUES (1) RETURNING a",
+        "INSERT INTO t VALUES (1) ON CONFLICT DO NOTHING",
+        "EXPLAIN ANALYZE INSERT INTO t VALUES (1)",
         "WITH d AS (DELETE FROM orders) SELECT 1",
         "WITH x AS (SELECT 1) INSERT INTO orders SELECT * FROM x",
-        "DROP TABLE orders",
+        "DELETE FROM t USING u",
         "PREPARE p AS SELECT 1",
-        "SELECT * FROM READ_STREAM(STREAM s, consume => false)",
+        "ALTER STREAM s RENAME TO t",
     ];
     Fixture::shop(1)
         .await

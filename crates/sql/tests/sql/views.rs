@@ -31,7 +31,10 @@ async fn the_views_show_the_catalog_and_ask_the_shards_only_for_their_columns() 
     *shop.world().status("orders") = status;
     client
         .answers(&[
-            ("SELECT * FROM information_schema.streams", "s|l|MONGODB|app.orders|start"),
+            (
+                "SELECT stream_name, location_name, source, object FROM information_schema.streams",
+                "s|l|MONGODB|app.orders",
+            ),
             (
                 "SELECT state, rows_loaded, rows_estimated, lag_seconds, last_commit_at, last_error \
                  FROM information_schema.cdc_ingests WHERE table_name = 'orders'",
