@@ -12,7 +12,7 @@ use bytes::Bytes;
 use tailwater_connectors::{Feed, Piece};
 use tailwater_consensus::blocking;
 use tailwater_model::{
-    Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourceTime, TableId, Verification,
+    Change, Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourceTime, TableId, Verification,
 };
 use tailwater_store::ShardView;
 use tokio::sync::watch;
@@ -63,6 +63,9 @@ async fn changed_keys(
     loop {
         for piece in feed.next_page().await?.pieces {
             let (Piece::Part(rows) | Piece::Commit { rows, .. }) = &piece;
+            if rows.has_edits() && rows.changes().any(|change| change == Change::Truncate) {
+                return Err(Error::new(ErrorKind::Unavailable, "the source table was truncated meanwhile"));
+            }
             changed.extend(rows.iter().map(|row| hasher.hash_one(row.key)));
             if let Piece::Commit { to, .. } = &piece
                 && scanned_at.borrow().is_some_and(|end| to.whole_through >= end)

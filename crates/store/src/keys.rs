@@ -11,6 +11,8 @@ const ROW: u8 = 1;
 const STAGED_PART: u8 = 2;
 const TABLE_STATE: u8 = 3;
 pub const PROGRESS: [u8; 1] = [4];
+/// How many steps of the next entry are written. It exists only while that entry is half applied.
+pub const STEPS_WRITTEN: [u8; 1] = [5];
 
 pub const ROW_PREFIX_BYTES: usize = 13;
 pub type RowPrefix = [u8; ROW_PREFIX_BYTES];

@@ -1,4 +1,4 @@
-//! Debezium's MongoDB connector, through the script in `peers/debezium`.
+//! Debezium's MongoDB and Postgres connectors, through the script in `peers/debezium`.
 
 use std::process::Command;
 
@@ -34,19 +34,24 @@ impl Debezium {
 
     pub async fn read(&self, source: &Source, work: Work) -> Reading {
         source.settle(&[]).await;
+        self.drain(source.mongo.url(), NAMESPACE, work.kind, work.count, &[]).await
+    }
+
+    /// Reads `count` rows or changes of one kind. The settings are Debezium's, as `key=value`.
+    pub async fn drain(&self, url: &str, object: &str, kind: Kind, count: u64, settings: &[String]) -> Reading {
         let mut command = Command::new(SCRIPT);
-        command.args([source.mongo.url(), NAMESPACE, &work.count.to_string()]).arg(self.state.path());
+        command.args([url, object, &count.to_string()]).arg(self.state.path()).args(settings);
         let process = Process::new("debezium");
         process.spawn(command);
         let status = eventually_within(READ_LIMIT, "Debezium", async || process.exit_status().context("reading")).await;
         assert!(status.success(), "Debezium failed ({status}); --skip-debezium leaves it out");
         let outcome: Outcome = process.log().lines().find_map(|line| serde_json::from_str(line).ok()).expect("figures");
-        let operation = match work.kind {
+        let operation = match kind {
             Kind::Load => "r",
             Kind::Inserts => "c",
             Kind::Updates => "u",
         };
-        assert_eq!((outcome.events, outcome.operation.as_str()), (work.count, operation), "Debezium read other events");
+        assert_eq!((outcome.events, outcome.operation.as_str()), (count, operation), "Debezium read other events");
         Reading {
             per_second: outcome.per_second,
             cpu_micros_each: outcome.cpu_us_per_event,

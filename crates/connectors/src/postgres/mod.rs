@@ -1,20 +1,27 @@
 //! Postgres, through logical replication.
+//!
+//! A stream is a publication of one table and a slot. Source time is the WAL position: every transaction whose commit
+//! record begins before a position lies before it. Load and feed both take values in Postgres' text form, through one
+//! parser, so they cannot differ.
 
-use std::sync::Arc;
+mod address;
+mod changes;
+mod connector;
+mod errors;
+mod events;
+mod feed;
+mod login;
+mod prerequisites;
+mod replication;
+mod scan;
+mod server;
+mod settling;
+mod shape;
+mod slot;
+mod source;
+mod table;
+mod values;
+mod wire;
 
-use tailwater_model::{Error, ErrorKind, Result};
-
-use crate::sources::FeedLimits;
-use crate::{Connection, Connector};
-
-pub(crate) fn validate(_connection: &Connection) -> Result<()> {
-    Err(Error::new(ErrorKind::Unsupported, "this source is not supported"))
-}
-
-pub(crate) async fn connect(_connection: &Connection, _limits: Arc<FeedLimits>) -> Result<Arc<dyn Connector>> {
-    Err(Error::new(ErrorKind::Unsupported, "this source is not supported"))
-}
-
-pub(crate) fn check_table(_origin: &tailwater_model::Origin, _table: &tailwater_model::Table) -> Result<()> {
-    Ok(())
-}
+pub(crate) use connector::{connect, validate};
+pub(crate) use prerequisites::check_table;

@@ -1,0 +1,73 @@
+//! Values that are stored out of line, which the WAL leaves out of an update that does not change them.
+
+use tailwater_cluster_tests::Node;
+
+use super::{Rig, attach, follow, verify};
+
+const COLUMNS: &str = "id INT, note TEXT, body TEXT, PRIMARY KEY (id) NOT ENFORCED";
+
+async fn create(rig: &Rig, rows: u32) {
+    rig.source.run("CREATE TABLE posts (id int PRIMARY KEY, note text, body text)").await;
+    rig.source.run("ALTER TABLE posts ALTER body SET STORAGE EXTERNAL").await;
+    rig.source.run(&insert(1, rows, "first")).await;
+}
+
+/// Each body is 10 kB, and differs by id and by `salt`.
+fn insert(first: u32, last: u32, salt: &str) -> String {
+    format!(
+        "INSERT INTO posts SELECT id, '', repeat(md5(id || '{salt}'), 320) FROM generate_series({first}, {last}) id"
+    )
+}
+
+#[tokio::test]
+async fn an_unchanged_value_stays_through_updates_and_changes_of_key() {
+    let rig = Rig::start(&[]).await;
+    create(&rig, 3).await;
+    follow(&rig.sql, "posts", COLUMNS, "").await;
+    let transactions = [
+        "UPDATE posts SET note = 'one'".to_owned(),
+        format!("{}; UPDATE posts SET note = 'two'; UPDATE posts SET id = 50 WHERE id = 5", insert(4, 5, "")),
+        "UPDATE posts SET id = 0 WHERE id = 1; UPDATE posts SET id = 1 WHERE id = 2; UPDATE posts SET id = 2 WHERE id = 0"
+            .to_owned(),
+        format!("TRUNCATE posts; {}; UPDATE posts SET id = id + 2, note = 'three'", insert(1, 2, "again")),
+        "ALTER TABLE posts REPLICA IDENTITY FULL; UPDATE posts SET id = -id".to_owned(),
+    ];
+    for transaction in transactions {
+        rig.source.run(&transaction).await;
+        rig.assert_in_step("posts").await;
+    }
+    assert_eq!(verify(&rig.sql, "posts").await, "2 2 0 0 0");
+}
+
+#[tokio::test]
+async fn a_row_that_moves_before_it_is_loaded_is_read_again() {
+    let mut rig = Rig::start(&[]).await;
+    create(&rig, 2600).await;
+    attach(&rig.sql, "posts", COLUMNS, "").await;
+    rig.restart_with_failpoint("load.after_chunk", 1).await;
+    let _ = rig.sql.try_rows("ALTER CDC TABLE posts RESUME").await;
+    rig.node.died_at("load.after_chunk").await;
+    // Into the part that is loaded, with other rows in their places; out of it; and on once more.
+    rig.source.run(&format!("UPDATE posts SET id = -id WHERE id > 2590; {}", insert(2595, 2600, "other"))).await;
+    rig.source.run("UPDATE posts SET id = id + 5000 WHERE id BETWEEN 1 AND 5").await;
+    rig.source
+        .run("UPDATE posts SET id = id - 100 WHERE id < -2597; UPDATE posts SET note = 'n' WHERE id % 50 = 0")
+        .await;
+    rig.restart().await;
+    rig.assert_in_step("posts").await;
+}
+
+#[tokio::test]
+async fn a_publish_that_a_crash_cut_short_does_not_move_rows_twice() {
+    let mut node = Node::default();
+    // So that the first writes of the publish are flushed, and outlast the crash.
+    node.args(["--memory", "128MiB"]);
+    let mut rig = Rig::around(node, &[]).await;
+    create(&rig, 200).await;
+    follow(&rig.sql, "posts", COLUMNS, "").await;
+    rig.restart_with_failpoint("store.mid_publish", 36).await;
+    rig.source.run(&format!("UPDATE posts SET id = -id; {}", insert(1, 4000, "other"))).await;
+    rig.node.died_at("store.mid_publish").await;
+    rig.restart().await;
+    rig.assert_in_step("posts").await;
+}
