@@ -1,8 +1,7 @@
 //! A feed that is far behind reads slices of cluster time through several cursors.
 
 use anyhow::ensure;
-use bson::{Bson, Document, doc};
-use mongodb::Collection;
+use bson::{Bson, doc};
 use tailwater_cluster_tests::{Bank, CheckingReader, assert_equals_source, eventually};
 
 use crate::fixtures::{Pair, insert_padded, namespace};
@@ -13,16 +12,15 @@ async fn cursors_opened(pair: &Pair) -> i64 {
     commands.and_then(|commands| commands.get_document("aggregate")?.get_i64("total")).unwrap()
 }
 
-/// Writes every document, and lets two seconds of cluster time pass: slicing begins only after that much.
-async fn begin_backlog(pair: &Pair, collection: &Collection<Document>) {
-    collection.update_many(doc! {}, doc! {"$set": {"touched": true}}).await.unwrap();
+/// Slices are cut by cluster time, so a backlog must span some seconds of it, however fast it is written.
+async fn next_second(pair: &Pair) {
     let second = async || {
         let note = pair.mongo.admin(doc! {"appendOplogNote": 1, "data": {"tick": 1}}).await;
         note.get_timestamp("operationTime").unwrap().time
     };
     let first = second().await;
-    eventually("two seconds to pass", async || {
-        ensure!(second().await >= first + 2, "they have not");
+    eventually("a second to end", async || {
+        ensure!(second().await > first, "it has not");
         Ok(())
     })
     .await;
@@ -34,19 +32,16 @@ async fn every_change_applies_once_and_in_order_across_slices_and_a_crash() {
     let items = pair.followed("items", 0).await;
     pair.sql.alter("items", "PAUSE").await;
     insert_padded(&items, (0..2000).map(Bson::from), 4000).await;
-    begin_backlog(&pair, &items).await;
-    let mut changes = 4000;
-    for round in 0..8 {
+    let mut changes = 2000;
+    for round in 0..10 {
+        next_second(&pair).await;
         changes += items.update_many(doc! {}, doc! {"$set": {"round": round}}).await.unwrap().modified_count;
         changes += items.delete_many(doc! {"_id": {"$mod": [100, round]}}).await.unwrap().deleted_count;
     }
 
-    pair.restart_with_failpoint("writer.after_commit", 50).await;
-    let before = cursors_opened(&pair).await;
+    pair.restart_with_failpoint("feed.after_slice", 2).await;
     pair.sql.alter("items", "RESUME").await;
-    pair.node.died_at("writer.after_commit").await;
-    assert!(cursors_opened(&pair).await > before + 2, "the backlog was not cut into slices");
-    pair.restart().await;
+    pair.recover_from("feed.after_slice").await;
     pair.assert_in_step("items").await;
     assert_eq!(pair.sql.ingest::<u64>("items", "changes_applied").await, changes);
 }
@@ -57,10 +52,12 @@ async fn no_slice_ends_inside_a_transaction() {
     let bank = Bank::open(&pair.mongo, &namespace("accounts"), 100, 100_000).await;
     pair.follow("accounts").await;
     pair.sql.alter("accounts", "PAUSE").await;
-    begin_backlog(&pair, &bank.collection).await;
-    let transfers = bank.start_transfers(1);
-    transfers.wait_for_more(300).await;
-    transfers.stop().await;
+    for _ in 0..10 {
+        next_second(&pair).await;
+        let transfers = bank.start_transfers(1);
+        transfers.wait_for_more(40).await;
+        transfers.stop().await;
+    }
 
     let mut reader = CheckingReader::new(&bank, "accounts");
     reader.watch(&pair.node);

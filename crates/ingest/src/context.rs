@@ -53,6 +53,10 @@ impl Context {
         })
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.options.memory_bytes
+    }
+
     pub fn catalog(&self) -> Arc<Catalog> {
         self.options.catalog.borrow().clone()
     }

@@ -92,8 +92,8 @@ impl Follower {
         let Some((whole_through, whole_as_of)) = self.reached.take() else { return };
         let serving = !self.between_rounds && self.catch_up_to.is_none();
         self.progress.send_modify(|progress| {
-            // A page that ends in an error has no moment.
-            if whole_as_of.is_some() {
+            // A page that ends in an error has no moment, and a feed that works says nothing of a scan that fails.
+            if whole_as_of.is_some() && !self.between_rounds {
                 progress.retrying = None;
             }
             if serving {
@@ -105,8 +105,8 @@ impl Follower {
 }
 
 impl Run {
-    /// Between the rounds of a load this returns once it is past the last scan. Otherwise it goes on for ever.
-    pub async fn follow(&mut self) -> Result<()> {
+    /// Goes on until the feed is past the last scan of a load, if there is one, and `wanted` has resolved.
+    pub async fn follow_until<T>(&mut self, wanted: impl Future<Output = T>) -> Result<T> {
         let mut table = Follower::new(&self.replica.context, self.committer.fork(), self.progress.clone());
         let from = &self.committer.position().source;
         let mut feed = match table.catch_up_to {
@@ -114,9 +114,13 @@ impl Run {
             None => self.source.feed(from).await?,
         };
         table.catch_up_to.into_iter().for_each(|time| feed.must_reach(time));
-        let mut settles_at = SourceTime::default();
-        while !(table.between_rounds && table.catch_up_to.is_none()) {
-            let page = feed.next_page().await?;
+        let (mut settles_at, mut wanted) = (SourceTime::default(), std::pin::pin!(wanted));
+        let outcome = loop {
+            let page = tokio::select! {
+                biased;
+                outcome = &mut wanted, if table.catch_up_to.is_none() => break outcome,
+                page = feed.next_page() => page?,
+            };
             settles_at = settles_at.max(page.read_at);
             for piece in page.pieces {
                 match piece {
@@ -133,11 +137,11 @@ impl Run {
             feed.confirm(&table.committer.position().source);
             drop(page.memory);
             table.publish();
-        }
+        };
         if table.has_staged() {
             table.committer.commit(Write::Abandon).await?;
         }
         self.committer = table.committer.fork();
-        Ok(())
+        Ok(outcome)
     }
 }

@@ -1,5 +1,6 @@
 //! The load, in rounds: the feed stands still, ranges are scanned in parallel for a while, and the feed catches up.
-//! So the feed's position never grows old, and a load can take longer than the source keeps its history.
+//! It goes on while the table waits for its next turn. So its position never grows old, and a load can take longer
+//! than the source keeps its history.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,14 +25,11 @@ impl Run {
     pub async fn load(&mut self, mut begin: bool) -> Result<()> {
         let context = self.replica.context.clone();
         loop {
-            if !begin {
-                let state = self.state();
-                let Some(load) = state.load.as_ref().filter(|load| !load.is_scanned()) else { return Ok(()) };
-                if state.position.source.whole_through < load.catch_up_to {
-                    self.follow().await?;
-                }
+            if !begin && self.state().load.as_ref().is_none_or(Load::is_scanned) {
+                return Ok(());
             }
-            let _slot = context.load_slots.acquire().await;
+            let turn = context.load_slots.acquire();
+            let _turn = if begin { turn.await } else { self.follow_until(turn).await? };
             if std::mem::take(&mut begin) {
                 let plan = self.source.plan_load().await?;
                 let load =

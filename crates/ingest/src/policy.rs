@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tailwater_model::{ErrorKind, OnHistoryLost};
-use tailwater_store::TableState;
+use tailwater_store::{CopyId, TableState};
 
 /// Failures at one and the same position before a table stops. The waits between them add up to 3.5 s.
 const BUDGET: u32 = 4;
@@ -28,6 +28,7 @@ pub enum Recovery {
 #[derive(Debug, Default)]
 pub struct Attempts {
     stuck_at: (u64, u64),
+    serving: Option<CopyId>,
     outages: u32,
     failures: u32,
     reloads: u32,
@@ -35,11 +36,14 @@ pub struct Attempts {
 
 impl Attempts {
     pub fn after(&mut self, failure: ErrorKind, table: &TableState, on_history_lost: OnHistoryLost) -> Recovery {
-        let place = (table.position.commits, table.rows_loaded);
+        // Between the rounds of a load the feed moves whether or not the scans do.
+        let is_scanning = table.load.as_ref().is_some_and(|load| !load.is_scanned());
+        let place = (if is_scanning { 0 } else { table.position.commits }, table.rows_loaded);
         if std::mem::replace(&mut self.stuck_at, place) != place {
             (self.outages, self.failures) = (0, 0);
         }
-        if !table.is_loading() {
+        let has_loaded = std::mem::replace(&mut self.serving, table.serving) != table.serving;
+        if has_loaded || !table.is_loading() {
             self.reloads = 0;
         }
         match failure {

@@ -89,7 +89,7 @@ impl TableActor {
                 Some(mirror) => {
                     Err(Convoy::travel(&self.replica, mirror, (self.table, self.generation), self.writer.clone()).await)
                 }
-                None => run.follow().await,
+                None => run.follow_until(std::future::pending()).await,
             }
         };
         tokio::select! {

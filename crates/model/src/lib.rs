@@ -18,6 +18,7 @@ pub mod plain;
 mod position;
 mod rows;
 mod secret;
+mod sqlstate;
 mod status;
 mod time;
 mod verification;

@@ -5,7 +5,7 @@
 //! on from before the scan, replays everything that the chunks may have missed.
 
 use bytes::Bytes;
-use tailwater_model::{Control, Error, ErrorKind, Intent, Position, Result, RowBatch, StageId, UnixMillis};
+use tailwater_model::{Control, Error, ErrorKind, Intent, KeyRange, Position, Result, RowBatch, StageId, UnixMillis};
 
 use crate::{Activity, Changes, Chunk, ChunkRows, CopyId, Load, NewLoad, Operation, Staged, TableState, Write};
 
@@ -17,6 +17,7 @@ pub(crate) enum Effect {
     Stage { id: StageId, part: u32, data: Bytes },
     DeleteStaged(Staged),
     DeleteCopy(CopyId),
+    DeleteRange(CopyId, KeyRange),
 }
 
 impl TableState {

@@ -44,8 +44,12 @@ enum Scenario {
     Replicated,
     /// The busiest worker's CPU for 60 collections, on three workers and on six
     Scale,
-    /// A mirror of 1,000 collections and one of 10,000: load, backlog and rest
+    /// The backlog of updates over 1,000 collections, beside the same in one
     Mirror,
+    /// Mirrors of 1,000 and of 10,000 small collections: the time to catch up, and the cost at rest
+    Collections,
+    /// VERIFY on a table with three planted differences
+    Verify,
     /// A MongoDB backlog through INSERT … READ_STREAM, beside Debezium
     ReadStream,
     /// Memory in a statement over ten million rows
@@ -120,6 +124,12 @@ async fn main() {
     }
     if options.wants(Scenario::Mirror) {
         mirror::run(&options, &mut report).await;
+    }
+    if options.wants(Scenario::Collections) {
+        mirror::run_many(&options, &mut report).await;
+    }
+    if options.wants(Scenario::Verify) {
+        mirror::run_verify(&options, &mut report).await;
     }
     if options.wants(Scenario::ReadStream) {
         read_stream::run(&options, &mut report).await;

@@ -1,35 +1,19 @@
-use tailwater_catalog::{Catalog, Command, Duty, NodeRecord, Reply, Request};
-use tailwater_model::{
-    ErrorKind, NodeId, ObjectName, Peer, RequestId, ShardId, SourceKind, SourcePosition, SourceTime, TableAction,
-    TableName, UnixMillis, codec,
-};
+use tailwater_catalog::streams::StreamCommand;
+use tailwater_catalog::{Catalog, Command, Decided, Duty, NodeRecord, Reply, Request};
+use tailwater_model::{ErrorKind, NodeId, ObjectName, Origin, Peer, RequestId, ShardId, TableAction, TableName, codec};
 
-use crate::{cluster, create_table, ids, node, run};
+use crate::{at, cluster, create_table, decisions, ids, node, run, with_location};
 
 fn with_stream_and_tables() -> Catalog {
-    let mut catalog = cluster(1);
-    let (name, url, source) = ("l".to_owned(), String::new(), SourceKind::MongoDb);
-    let location = Command::CreateLocation {
-        name,
-        if_not_exists: false,
-        source,
-        url,
-        user: None,
-        password: None,
-        created: UnixMillis(0),
-    };
-    run(&mut catalog, location).unwrap();
-    let (name, location, object) = ("s".to_owned(), catalog.location("l").unwrap().id, "db.c".to_owned());
+    let mut catalog = with_location();
+    let (name, location) = ("s".to_owned(), catalog.location("l").unwrap().id);
+    let origin = Origin::of_documents("db.c".to_owned(), None, Default::default());
     let stream =
-        Command::CreateStream { name, if_not_exists: false, location, object, identity: None, position: at(1) };
+        Command::Stream(StreamCommand::Create { name, if_not_exists: false, location, origin, position: at(1) });
     for command in [stream, create_table("a", &[]), create_table("b", &[])] {
         run(&mut catalog, command).unwrap();
     }
     catalog
-}
-
-fn at(time: u64) -> SourcePosition {
-    SourcePosition { token: None, whole_through: SourceTime(time) }
 }
 
 fn alter(table: &str, action: TableAction) -> Command {
@@ -44,20 +28,25 @@ fn drop_of(object: ObjectName) -> Command {
     Command::Drop { object, if_exists: true }
 }
 
-fn finish(catalog: &mut Catalog, reply: &Reply, time: u64) {
-    let Reply::Intended { table, intent, .. } = reply else { panic!("{reply:?}") };
-    run(catalog, Command::FinishIntent { table: *table, number: intent.number, position: Some(at(time)) }).unwrap();
+fn intend(catalog: &mut Catalog, command: Command) -> Vec<Decided> {
+    let reply = run(catalog, command).unwrap();
+    decisions(catalog, &reply)
+}
+
+fn finish(catalog: &mut Catalog, intended: &[Decided], time: u64) {
+    let decided = intended.iter().map(|decided| Decided { position: Some(at(time)), ..decided.clone() });
+    run(catalog, Command::FinishIntents(decided.collect())).unwrap();
 }
 
 #[test]
 fn a_stream_has_one_holder_from_the_intent_to_attach_until_the_detach_is_finished() {
     let mut catalog = with_stream_and_tables();
-    let attached = run(&mut catalog, attach("a")).unwrap();
+    let attached = intend(&mut catalog, attach("a"));
     assert_eq!(run(&mut catalog, attach("b")).unwrap_err().kind, ErrorKind::InUse);
     assert!(matches!(run(&mut catalog, alter("a", TableAction::Detach)), Ok(Reply::Blocked { .. })));
     finish(&mut catalog, &attached, 1);
 
-    let detached = run(&mut catalog, alter("a", TableAction::Detach)).unwrap();
+    let detached = intend(&mut catalog, alter("a", TableAction::Detach));
     // A repeat of the earlier finish must not finish this one.
     finish(&mut catalog, &attached, 5);
     assert_eq!(run(&mut catalog, drop_of(ObjectName::Stream("s".to_owned()))).unwrap_err().kind, ErrorKind::InUse);
@@ -71,7 +60,7 @@ fn a_stream_has_one_holder_from_the_intent_to_attach_until_the_detach_is_finishe
 fn dropping_a_table_frees_its_stream_and_its_shard() {
     let mut catalog = with_stream_and_tables();
     for command in [attach("a"), drop_of(ObjectName::CdcTable(TableName::in_default_schema("a")))] {
-        let intended = run(&mut catalog, command).unwrap();
+        let intended = intend(&mut catalog, command);
         finish(&mut catalog, &intended, 1);
     }
     assert_eq!(run(&mut catalog, drop_of(ObjectName::Location("l".to_owned()))).unwrap_err().kind, ErrorKind::InUse);

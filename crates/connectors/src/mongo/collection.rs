@@ -65,7 +65,9 @@ impl Collection {
         command.append(bson::cstr!("singleBatch"), true);
         command.append(bson::cstr!("projection"), rawdoc! { "_id": 1 });
         command.append(bson::cstr!("readConcern"), rawdoc! { "level": level });
-        Reply::new(&self.run(command, PRIMARY).await?).operation_time()
+        let reply = self.run(command, PRIMARY).await?;
+        // A standalone server has no cluster time, and serves only for an application's initial load.
+        Ok(Reply::new(&reply).operation_time().unwrap_or_default())
     }
 
     pub(super) fn enable_images_command(&self) -> String {

@@ -54,7 +54,14 @@ pub fn batch(text: &str) -> RowBatch {
 
 pub fn changes(text: &str, time: u64) -> Changes {
     let rows = batch(text);
-    Changes { staged: None, row_count: rows.len() as u64, rows, to: at(time), whole_as_of: None }
+    Changes {
+        staged: None,
+        row_count: rows.len() as u64,
+        rows,
+        to: at(time),
+        whole_as_of: None,
+        settles_at: Default::default(),
+    }
 }
 
 pub fn rows_in(view: &ShardView, range: &KeyRange) -> Rows {

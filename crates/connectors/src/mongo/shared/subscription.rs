@@ -208,20 +208,21 @@ impl State {
         {
             return Err(collection_gone("replaced"));
         }
-        let document = match event.operation {
+        let whole_events = collection.tuning.whole_events;
+        let value = match event.operation {
+            b"insert" | b"update" | b"replace" | b"delete" if whole_events => Some(event.whole.bytes),
             b"insert" | b"update" | b"replace" => Some(event.document.ok_or_else(|| image_missing(collection))?.bytes),
             b"delete" => None,
             _ => return Err(malformed("operation type")),
         };
         let key = event.key.ok_or_else(|| malformed("document key"))?;
-        let whole_events = collection.tuning.whole_events;
         if key.fields().nth(1).is_some() && !whole_events {
             return Err(foreign_shard_key(&collection.namespace()));
         }
         self.key.clear();
         self.key.extend(tag.into_iter().flat_map(u32::to_be_bytes));
         key.get("_id").and_then(|id| write_key(id, &mut self.key).ok()).ok_or_else(|| malformed("_id"))?;
-        self.cutter.push(Row { key: &self.key, value: if whole_events { Some(event.whole.bytes) } else { document } });
+        self.cutter.push(Row { key: &self.key, value });
         event.token.data.clone_into(&mut self.last_token);
         // On a sharded source, other shards' events can fall between a transaction's.
         if event.in_transaction || self.open_at.is_some() {
