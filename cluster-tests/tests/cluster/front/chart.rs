@@ -20,8 +20,8 @@ fn operator_definition(kind: &str) -> String {
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
     });
     let metadata = json!({"name": format!("{plural}.monitoring.coreos.com")});
-    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
-        .to_string()
+    let (version, kind) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string()
 }
 
 #[tokio::test]

@@ -19,7 +19,9 @@ fn create_detached(schema: &str, table: &str) -> String {
 fn start_application(url: &str, namespace: &str) -> String {
     format!(
         "CREATE APPLICATION archive;
-         CREATE SOURCE s USING MongoDBReader (ConnectionURL: '{url}', Collections: '{namespace}') OUTPUT TO c;
+         CREATE SOURCE s USING MongoDBReader (
+           ConnectionURL: '{url}', Collections: '{namespace}', Mode: 'InitialLoadAndIncremental'
+         ) OUTPUT TO c;
          CREATE TARGET t USING FileWriter (Directory: 'archive', FileName: 'events') INPUT FROM c;
          END APPLICATION archive;
          START APPLICATION archive"

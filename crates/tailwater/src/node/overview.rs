@@ -27,9 +27,7 @@ impl Topic {
                 "SELECT table_schema, table_name, state, worker, shard, rows_loaded, rows_estimated, changes_applied, \
                  lag_seconds, last_commit_at, last_error FROM information_schema.cdc_ingests"
             }
-            Self::Applications => {
-                "SELECT application_name, state, events, last_error FROM information_schema.applications"
-            }
+            Self::Applications => "SELECT * FROM information_schema.applications",
         }
     }
 }

@@ -176,7 +176,7 @@ fn conclude(wanted: &Wanted, synced: Result<()>, ingests: &[Ingest], took: Durat
 
     let (streaming, failed) = (in_state("streaming").count(), in_state("error").count());
     match synced {
-        Err(_) if failed > 0 => {
+        Err(error) if failed > 0 && !error.is_transient() => {
             let lacks_images = |ingest: &Ingest| ingest.last_error.as_ref().is_some_and(|why| why.contains("images"));
             let offer_images = !wanted.enable_images && in_state("error").any(lacks_images);
             let flags = if offer_images { "--enable-images or --exclude" } else { "--exclude" };

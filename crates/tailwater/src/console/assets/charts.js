@@ -38,7 +38,7 @@ export function sparkline({ points }, key) {
 /** A chart under its present value, with its peak and its time span. */
 export function figure(title, series, key) {
   const { points } = series;
-  const scale = `peak ${FORMATS[key](peak(points, key))} in ${format.duration(span(points) / 1000)}`;
+  const scale = `last ${format.duration(span(points) / 1000)} · peak ${FORMATS[key](peak(points, key))}`;
   return [
     h("h3", {}, title, h("span.quiet", {}, scale)),
     h("p.figure", {}, FORMATS[key](points.at(-1)?.[key])),

@@ -1,6 +1,6 @@
 // Polls each view by itself, so that one which waits for an election holds no other up.
 
-import { h, show } from "./dom.js";
+import { h, show, tone } from "./dom.js";
 import * as format from "./format.js";
 import { Histories, Series } from "./history.js";
 import { findProblems, showApplications, showCluster, showProblems, showSummary } from "./panels.js";
@@ -55,7 +55,7 @@ function draw(topic) {
   show("outage", failure && h("p.card.message.warn", {}, `What is shown may be out of date: ${failure}`));
   const troubled = problems.reduce((sum, problem) => sum + problem.names.length, 0);
   let health = answered.size < Object.keys(rows).length ? ["idle", "Connecting"] : ["good", "Healthy"];
-  if (troubled > 0) health = [problems[0].state === "retrying" ? "warn" : "bad", format.counted(troubled, "problem")];
+  if (troubled > 0) health = [tone(problems[0].state), format.counted(troubled, "problem")];
   if (failure) health = ["warn", "Out of touch"];
   show("health", h(`span.badge.${health[0]}`, {}, health[1]));
   document.title = health[0] === "good" ? "Tailwater" : `${health[1]} · Tailwater`;

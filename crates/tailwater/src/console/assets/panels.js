@@ -65,16 +65,16 @@ export function findProblems({ nodes, shards, tables, applications }) {
     problems.get(state + message).names.push(name);
   };
   for (const node of nodes.filter((node) => node.state === "down")) {
-    add("down", node.node, "It does not answer. Start it again, or forget it with: tailwater cluster remove NODE");
+    add("down", node.node, `It does not answer. Start it again, or forget it: tailwater cluster remove ${node.node}`);
   }
   for (const shard of shards.filter((shard) => shard.leader == null)) {
-    add("retrying", `shard ${shard.shard}`, "No leader. One is elected once a majority of the replicas are in touch");
+    add("electing", `shard ${shard.shard}`, "There will be a leader once a majority of the replicas are in touch.");
   }
-  for (const row of [...tables, ...applications].filter((row) => row.last_error && row.state !== "skipped")) {
-    const isOver = !["error", "retrying", "running"].includes(row.state);
-    if (!isOver) add(row.state === "error" ? "error" : "retrying", row.name ?? row.application_name, row.last_error);
+  for (const row of [...tables, ...applications].filter((row) => row.last_error)) {
+    if (!["error", "retrying", "running", "quiescing"].includes(row.state)) continue;
+    add(row.state === "error" ? "error" : "retrying", row.name ?? row.application_name, row.last_error);
   }
-  return [...problems.values()].sort((a, b) => (a.state === "retrying") - (b.state === "retrying"));
+  return [...problems.values()].sort((a, b) => (tone(b.state) === "bad") - (tone(a.state) === "bad"));
 }
 
 export function showProblems(problems) {
@@ -90,16 +90,25 @@ export function showProblems(problems) {
 }
 
 export function showApplications(applications) {
-  const row = ({ application_name: name, state, events, series }) =>
+  const row = ({ application_name: name, state, events, series, sources, targets, worker }) =>
     h(
       "tr",
       {},
       h("td.name", { title: name }, name),
       h("td", {}, badge(state)),
+      h("td.quiet", { title: `${sources} → ${targets}` }, `${sources} → ${targets}`),
       h("td.number", {}, format.count(events)),
       h("td.number", {}, h("div.trend", {}, sparkline(series, "rate"), h("span", {}, format.rate(series.rate)))),
+      h("td.quiet.by-worker", { title: worker }, worker ?? format.UNKNOWN),
     );
-  const headings = [["th", "Application"], ["th", "State"], ["th.number", "Events"], ["th.number", "Throughput"]];
+  const headings = [
+    ["th.by-application", "Application"],
+    ["th.by-state", "State"],
+    ["th", "Flow"],
+    ["th.number.by-changes", "Events"],
+    ["th.number.by-rate", "Throughput"],
+    ["th.by-worker", "Worker"],
+  ];
   const head = h("thead", {}, h("tr", {}, headings.map(([tag, title]) => h(tag, {}, title))));
   const list = h("div.scroll", {}, h("table", {}, head, h("tbody", {}, applications.map(row))));
   show("applications", applications.length > 0 && h("section.card", {}, h("h2", {}, "Applications"), list));

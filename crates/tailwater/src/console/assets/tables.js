@@ -87,16 +87,19 @@ function rows(table) {
   // Without a worker, the counts are not zero but unknown.
   const known = (value) => (table.worker == null ? null : value);
   const trend = (key, text) => h("td.number", {}, h("div.trend", {}, sparkline(table.series, key), h("span", {}, text)));
+  const figures = () => [
+    h("td.number", {}, progress(table), format.count(known(table.rows_loaded))),
+    h("td.number", {}, format.count(known(table.changes_applied))),
+    trend("rate", format.rate(table.series.rate)),
+    trend("lag", format.duration(table.lag_seconds)),
+    h("td.quiet.by-worker", { title: table.worker }, table.worker ?? format.UNKNOWN),
+  ];
   const row = h(
     "tr.table",
     {},
     h("td.name", {}, button("open", table.name, { "aria-expanded": String(isOpen), title: table.name }, table.name)),
     h("td", {}, badge(table.state)),
-    h("td.number", {}, progress(table), format.count(known(table.rows_loaded))),
-    h("td.number", {}, format.count(known(table.changes_applied))),
-    trend("rate", format.rate(table.series.rate)),
-    trend("lag", format.duration(table.lag_seconds)),
-    h("td.quiet", { title: table.worker }, table.worker ?? format.UNKNOWN),
+    table.state === "skipped" ? h("td.quiet", { colspan: 5 }, table.last_error) : figures(),
   );
   return isOpen ? [row, details(table)] : row;
 }

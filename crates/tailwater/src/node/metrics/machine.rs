@@ -3,10 +3,9 @@
 use std::fs;
 
 use tailwater_consensus::{Group, GroupFigures};
-use tailwater_model::UnixMillis;
 
 use super::sheet::{Sheet, labels};
-use super::{LIVE_WITHIN, leads};
+use super::{LIVE_WITHIN, Metrics, leads};
 use crate::node::member::Member;
 
 /// The unit of times in `/proc`, which Linux fixes.
@@ -27,14 +26,14 @@ const SHARED_PROPERTIES: [(&str, &str, &str); 4] = [
     ("tailwater_rocksdb_snapshots", "rocksdb.num-snapshots", "Snapshots that queries and transfers hold."),
 ];
 
-pub fn read(member: &Member, memory_budget_bytes: usize, sheet: &mut Sheet) {
+pub fn read(member: &Member, metrics: &Metrics, sheet: &mut Sheet) {
     let node = &member.record;
     let about = labels([("node", &node.peer.address), ("role", node.role.as_str()), ("version", &node.version)]);
     sheet.series("tailwater_node_ready", "1 if the node takes statements.", [(about, member.is_ready().into())]);
     read_raft(member, sheet);
     read_storage(member, sheet);
-    sheet.value("tailwater_memory_budget_bytes", "The node's --memory.", memory_budget_bytes as f64);
-    let started = UnixMillis::now().0 / 1000 - member.started.elapsed().as_secs() as i64;
+    sheet.value("tailwater_memory_budget_bytes", "The node's --memory.", metrics.memory_budget_bytes as f64);
+    let started = metrics.started.0 / 1000;
     sheet.value("process_start_time_seconds", "When the process started, in Unix time.", started as f64);
     read_process(sheet);
 }

@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 use serde::Deserialize;
 use tailwater_consensus::{Group, GroupId, blocking};
 use tailwater_ingest::Context;
-use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_model::{Error, ErrorKind, Result, UnixMillis};
 
 use self::history::Histories;
 use self::sheet::{Sheet, labels};
@@ -29,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const LIVE_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Metrics {
+    started: UnixMillis,
     memory_budget_bytes: usize,
     max_tables: usize,
     commits: Histogram,
@@ -39,6 +40,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn new(options: &NodeOptions) -> Arc<Self> {
         Arc::new(Self {
+            started: UnixMillis::now(),
             memory_budget_bytes: options.memory_bytes,
             max_tables: options.metrics_tables,
             commits: Histogram::new(exponential_buckets(0.000_25, 2.0, 16)),
@@ -60,15 +62,15 @@ impl Node {
         let (mut sheet, lags) = blocking(move || {
             let mut sheet = Sheet::default();
             let lags = tables::read(&member, &mut metrics.tally.lock(), metrics.max_tables, &mut sheet);
-            machine::read(&member, metrics.memory_budget_bytes, &mut sheet);
+            machine::read(&member, &metrics, &mut sheet);
             Ok((sheet, lags))
         })
         .await?;
         let histories = self.metrics.histories.read(&self.member, &lags, &mut sheet);
         let ((), applications) = tokio::join!(histories, self.applications());
 
-        let of = |found: &Application| (labels([("application", &found.application_name)]), found.events as f64);
-        sheet.series("tailwater_application_events_total", "Events delivered.", applications.iter().map(of));
+        let of = |found: &Application| Some((labels([("application", &found.application_name)]), found.events? as f64));
+        sheet.series("tailwater_application_events_total", "Events delivered.", applications.iter().filter_map(of));
         let of =
             |found: &Application| (labels([("application", &found.application_name), ("state", &found.state)]), 1.0);
         sheet.series("tailwater_application_state", "1 for each application's state.", applications.iter().map(of));
@@ -99,7 +101,7 @@ impl Node {
 struct Application {
     application_name: String,
     state: String,
-    events: u64,
+    events: Option<u64>,
 }
 
 fn leads(member: &Member, group: &Group) -> bool {
