@@ -1,0 +1,161 @@
+//! Bulk writes of one kind to one collection.
+
+use std::time::{Duration, Instant};
+
+use bson::{RawDocumentBuf, rawdoc};
+use tailwater_document::{Value, tag};
+use tailwater_model::{Error, ErrorKind, Result};
+
+use super::Builder;
+use crate::cosmos::retry_after;
+use crate::mongo::errors::malformed;
+use crate::targets::commands::COMMAND_BYTES;
+use crate::targets::{Event, Fence, Namespace, Server};
+
+pub(super) const DUPLICATE_KEY: i64 = 11000;
+/// Cosmos DB refuses single writes of a command when it is out of request units.
+const THROTTLED: [i64; 2] = [16500, 50];
+/// Elections, shutdowns, networks and stale routing, as they show in single writes.
+const PASSING: [i64; 14] = [6, 7, 24, 64, 89, 91, 112, 133, 189, 9001, 10107, 11600, 11602, 13388];
+const THROTTLE_PAUSE: Duration = Duration::from_millis(200);
+/// After this long with nothing written, the throttling is shown as the application's last error.
+const THROTTLE_PATIENCE: Duration = Duration::from_secs(30);
+/// Few enough that every one's error fits into the reply.
+const MAX_WRITES: usize = 5000;
+/// A write's own fields.
+const WRITE_BYTES: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Insert,
+    Replace,
+    Upsert,
+    Delete,
+}
+
+/// A write that the server refused.
+#[derive(Clone, Copy)]
+pub(super) struct Refusal {
+    pub event: usize,
+    pub code: i64,
+}
+
+pub(super) struct Bulk<'a> {
+    pub server: &'a Server,
+    pub collection: &'a Namespace,
+    pub events: &'a [Event<'a>],
+    pub fence: &'a dyn Fence,
+}
+
+impl Bulk<'_> {
+    /// Writes the events with these indexes. No two may have the same key, since the server may reorder them.
+    pub async fn write(&self, kind: Kind, mut unsent: &[usize]) -> Result<Vec<Refusal>> {
+        let mut refusals = Vec::new();
+        while !unsent.is_empty() {
+            let mut bytes = 0;
+            let fitting = unsent.iter().take(MAX_WRITES).take_while(|index| {
+                bytes += self.size_bytes(kind, **index);
+                bytes <= COMMAND_BYTES
+            });
+            let sent;
+            (sent, unsent) = unsent.split_at(fitting.count().max(1));
+            self.write_command(kind, sent.to_vec(), &mut refusals).await?;
+        }
+        Ok(refusals)
+    }
+
+    fn size_bytes(&self, kind: Kind, index: usize) -> usize {
+        let event = &self.events[index];
+        let document = event.document.filter(|_| kind != Kind::Delete);
+        WRITE_BYTES + event.id.bytes.len() + document.map_or(0, |document| document.bytes.len())
+    }
+
+    async fn write_command(&self, kind: Kind, mut writes: Vec<usize>, refusals: &mut Vec<Refusal>) -> Result<()> {
+        let mut progressed = Instant::now();
+        while !writes.is_empty() {
+            let command = self.command(kind, &writes)?;
+            self.fence.confirm().await?;
+            let reply = self.server.0.run(&self.collection.database, command).await?;
+            let reply = Value::document(reply.as_bytes());
+            if let Some(error) = reply.get("writeConcernError") {
+                let cause = error.get("errmsg").and_then(Value::as_str).unwrap_or_default();
+                return Err(passing(format!("a majority did not acknowledge a write: {cause}")));
+            }
+            let (mut throttled, mut pause) = (Vec::new(), Duration::ZERO);
+            for error in reply.get("writeErrors").into_iter().flat_map(Value::fields) {
+                let (_, error) = error.map_err(|_| malformed("write error"))?;
+                let number = |name| error.get(name).and_then(Value::as_i64);
+                let event = number("index").and_then(|index| writes.get(index as usize).copied());
+                let (event, code) = event.zip(number("code")).ok_or_else(|| malformed("write error"))?;
+                if THROTTLED.contains(&code) {
+                    let asked = error.get("errmsg").and_then(Value::as_str).and_then(retry_after);
+                    pause = pause.max(asked.unwrap_or(THROTTLE_PAUSE));
+                    throttled.push(event);
+                } else if PASSING.contains(&code) {
+                    return Err(passing(format!("a write was broken off (MongoDB error {code})")));
+                } else {
+                    refusals.push(Refusal { event, code });
+                }
+            }
+            if throttled.len() < writes.len() {
+                progressed = Instant::now();
+            } else if progressed.elapsed() > THROTTLE_PATIENCE {
+                return Err(passing("every write is throttled (error 16500)".to_owned()));
+            }
+            writes = throttled;
+            if !writes.is_empty() {
+                tokio::time::sleep(pause.min(THROTTLE_PATIENCE)).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn command(&self, kind: Kind, writes: &[usize]) -> Result<RawDocumentBuf> {
+        let name = self.collection.name.as_str();
+        let (head, list) = match kind {
+            Kind::Insert => (rawdoc! { "insert": name }, "documents"),
+            Kind::Replace | Kind::Upsert => (rawdoc! { "update": name }, "updates"),
+            Kind::Delete => (rawdoc! { "delete": name }, "deletes"),
+        };
+        let mut command = Builder::from(head);
+        command.reserve(writes.iter().map(|index| self.size_bytes(kind, *index)).sum());
+        let durable = rawdoc! { "w": "majority" };
+        command.flag("ordered", false).value("writeConcern", Value::document(durable.as_bytes()));
+        command.open(tag::ARRAY, list);
+        for (position, event) in writes.iter().map(|index| &self.events[*index]).enumerate() {
+            let document = event.document.unwrap_or(Value::NULL);
+            if kind == Kind::Insert {
+                command.value(position, document);
+                continue;
+            }
+            self.write_filter(event, command.open(tag::DOCUMENT, position));
+            match kind {
+                Kind::Delete => command.value("limit", Value { tag: tag::INT32, bytes: &1i32.to_le_bytes() }),
+                _ => command.value("u", document).flag("upsert", kind == Kind::Upsert),
+            };
+            command.close();
+        }
+        command.close();
+        command.finish()
+    }
+
+    /// A sharded collection needs its shard key beside the `_id`.
+    fn write_filter(&self, event: &Event<'_>, command: &mut Builder) {
+        let absent = event.document.map(|_| Value::NULL);
+        let shard_key = self.collection.shard_key.iter().filter(|path| *path != "_id");
+        let shard_key = shard_key.filter_map(|path| Some((path.as_str(), event.field(path).or(absent)?)));
+        command.open(tag::DOCUMENT, "q");
+        for (path, value) in std::iter::once(("_id", event.id)).chain(shard_key) {
+            // As it stands, such a value could be taken for a query.
+            match value.tag {
+                tag::DOCUMENT | tag::REGEX => command.open(tag::DOCUMENT, path).value("$eq", value).close(),
+                _ => command.value(path, value),
+            };
+        }
+        command.close();
+    }
+}
+
+fn passing(message: String) -> Error {
+    Error::new(ErrorKind::SourceUnreachable, message)
+}
