@@ -47,8 +47,12 @@ def test_placeholders(connection):
 
 def test_a_rollback_never_claims_to_have_undone_a_write(connection, table):
     cursor = connection.cursor()
-    cursor.execute(f"CREATE TABLE {table} (n INT)")
+    cursor.execute(f"CREATE TABLE {table} AS SELECT 0 AS n WHERE false")
+    with pytest.raises(dbapi.NotSupportedError):
+        connection.rollback()
+    cursor.execute(f"TRUNCATE {table}")
     connection.commit()
+    cursor.execute("SELECT 1")
     with pytest.raises(dbapi.ProgrammingError):
         cursor.execute("INSERT INTO nowhere VALUES (1)")
     connection.rollback()

@@ -25,10 +25,13 @@ class Rows(ABC):
         self.schema: pa.Schema = pa.schema([])
         """It has no columns if the statement has no result."""
         self.notices: list[str] = []
-        self.tags: list[str] = []
-        """What each statement that has ended did, as Postgres puts it: `SELECT 3`, `INSERT 0 1`."""
+        self.tag = ""
+        """What the last statement to end did, as Postgres puts it: `SELECT 3`, `INSERT 0 1`."""
         self.settings: dict[str, str] = {}
         """The settings in effect at the end. Give them to the next call to carry a `SET` over."""
+        self._is_query = False
+        self._commands: list[str] = []
+        """The tags of the statements that had no result. That of `CREATE TABLE AS` looks like a query's."""
 
     @abstractmethod
     def batches(self) -> Iterator[pa.RecordBatch]: ...
@@ -40,7 +43,7 @@ class Rows(ABC):
     @property
     def row_count(self) -> int | None:
         """How many rows the last statement returned or wrote, once it has ended and if its tag says."""
-        count = self.tags[-1].rpartition(" ")[2] if self.tags else ""
+        count = self.tag.rpartition(" ")[2]
         return int(count) if count.isdigit() else None
 
     def __iter__(self) -> Iterator[Row]:
@@ -63,9 +66,12 @@ class Rows(ABC):
     def _note(self, event: _events.Event) -> None:
         if isinstance(event, sql_pb2.Notice):
             self.notices.append(event.message)
+        elif isinstance(event, pa.Schema):
+            self._is_query = True
         elif isinstance(event, sql_pb2.Completion):
-            self.tags.append(event.tag)
-            self.settings = dict(event.settings)
+            if not self._is_query:
+                self._commands.append(event.tag)
+            self.tag, self.settings, self._is_query = event.tag, dict(event.settings), False
 
 
 class Result(Rows):

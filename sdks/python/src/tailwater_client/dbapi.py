@@ -31,7 +31,8 @@ threadsafety = 1
 paramstyle = "pyformat"
 
 # The first words of the statements, and of their tags, that store nothing.
-_READS = {"BEGIN", "COMMIT", "DISCARD", "RESET", "ROLLBACK", "SELECT", "SET", "SHOW", "START", "SYNC", "WITH"}
+_CONTROLS = {"BEGIN", "COMMIT", "DISCARD", "RESET", "ROLLBACK", "SET", "SYNC"}
+_READS = _CONTROLS | {"EXPLAIN", "SELECT", "SHOW", "VALUES", "VERIFY", "WITH"}
 
 
 class Column(NamedTuple):
@@ -109,9 +110,9 @@ class Connection:
         except Error as error:
             self._has_written |= _may_have_written(sql, error)
             raise
-        if result.tags:
+        if result.tag:
             self._settings = result.settings
-        self._has_written |= any(tag.partition(" ")[0] not in _READS for tag in result.tags)
+        self._has_written |= any(tag.partition(" ")[0] not in _CONTROLS for tag in result._commands)
         return result
 
 
