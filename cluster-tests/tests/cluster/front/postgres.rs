@@ -1,3 +1,5 @@
+mod clients;
+
 use std::time::Duration;
 
 use bson::doc;
@@ -19,7 +21,7 @@ async fn psql_runs_several_statements_and_shows_notices_codes_and_hints() {
     assert_eq!((ran.stderr.as_str(), ran.stdout.as_str()), ("", "1\n5s\n1h\n"));
 
     let ran = run(psql(&node, "", &["ROLLBACK; SELECT 1; SET no_such = 1; SELECT 2"])).await;
-    assert_eq!(ran.fails(&["NOTICE:", "ERROR:  42000", "no_such", "HINT:"]).stdout, "ROLLBACK\n1\n");
+    assert_eq!(ran.fails(&["NOTICE:", "ERROR:  42704", "no_such", "HINT:"]).stdout, "ROLLBACK\n1\n");
     run(psql(&node, "options='-c max_staleness=soon'", &["SELECT 1"])).await.fails(&["max_staleness"]);
 }
 

@@ -107,7 +107,7 @@ impl Transport {
     }
 
     pub fn send_error(&mut self, error: &Error) -> Result<()> {
-        self.send(ErrorResponse::new(report("ERROR", error.kind.sqlstate(), &error.message, error.hint.as_deref())))
+        self.send(ErrorResponse::new(report("ERROR", error.sqlstate(), &error.message, error.hint.as_deref())))
     }
 
     /// Says why the connection ends, if the client still listens.
