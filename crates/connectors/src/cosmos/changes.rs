@@ -51,7 +51,7 @@ impl Changes {
         let standings: Vec<_> = position::decode(from)?.into_iter().map(unproven).collect();
         collection.ensure_same().await?;
         let mut shard_key = collection.account.client.shard_key(&collection.database, &collection.name).await?;
-        shard_key.retain(|path| path != "_id");
+        shard_key.retain(|path| path != "_id" && !path.starts_with("_id."));
 
         let (deliveries, delivered) = mpsc::channel(PREFETCHED_PAGES);
         let (collection, partitions, surveys) = (collection.clone(), standings.len(), watch::Sender::new(None));

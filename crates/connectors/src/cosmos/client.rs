@@ -60,7 +60,8 @@ impl Client {
         }
     }
 
-    pub(super) async fn attempt(&self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+    /// Runs a command once. If it is throttled the error is `LimitExceeded`, with a message for [`Backoff::wait`].
+    pub async fn attempt(&self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
         if database.contains('\0') {
             return Err(Error::new(ErrorKind::Invalid, "a database's name holds a zero byte"));
         }

@@ -5,6 +5,7 @@ use bson::{RawDocument, RawDocumentBuf, Timestamp, cstr, rawdoc};
 use bytes::Bytes;
 use tailwater_document::Value;
 use tailwater_model::{Error, ErrorKind, Origin, Result, ScanRange, SourcePosition, SourceTime};
+use tokio::sync::Semaphore;
 
 use super::changes::{Changes, Rigour};
 use super::connector::Account;
@@ -32,6 +33,7 @@ pub(super) struct Collection {
     identity: Option<Bytes>,
     pub deletes: Deletes,
     pub tuning: Tuning,
+    pub large_pages: Arc<Semaphore>,
 }
 
 impl Collection {
@@ -41,7 +43,16 @@ impl Collection {
             .filter(|_| !origin.object.contains('\0'))
             .ok_or_else(|| Error::new(ErrorKind::Invalid, "COLLECTION must be written 'database.collection'"))?;
         let (identity, deletes) = (origin.identity.clone(), Deletes::new(&origin.options)?);
-        Ok(Self { account, database: database.to_owned(), name: name.to_owned(), identity, deletes, tuning })
+        let large_pages = account.limits.large_pages.clone();
+        Ok(Self {
+            account,
+            large_pages,
+            database: database.to_owned(),
+            name: name.to_owned(),
+            identity,
+            deletes,
+            tuning,
+        })
     }
 
     pub fn namespace(&self) -> String {

@@ -88,8 +88,6 @@ impl Partition {
             }
             let (before, asked_at, asked_as_of) = (self.standing.clone(), clock::tick(), UnixMillis::now());
             let (page, memory) = self.fetch().await?;
-            collection.ensure_unique_ids(&page, &shared.shard_key).await?;
-            let matching = collection.matching_keys(&page).await?;
             self.move_past(&page);
 
             let mut looks_like_end = !page.is_empty() && !self.is_behind;
@@ -106,6 +104,9 @@ impl Partition {
             }
             self.advance_proof(&page, looks_like_end).await?;
 
+            let matching = collection.matching_keys(&page).await?;
+            // Last, so that a later document of the same id in another partition cannot overtake this page.
+            collection.ensure_unique_ids(&page, &shared.shard_key).await?;
             let is_idle = page.is_empty();
             if !is_idle || self.standing != before {
                 let delivery =
@@ -131,7 +132,7 @@ impl Partition {
         loop {
             let mut memory = None;
             if events * self.event_bytes > SMALL_PAGE_BYTES {
-                memory = collection.account.limits.large_pages.clone().acquire_owned().await.ok();
+                memory = collection.large_pages.clone().acquire_owned().await.ok();
             }
             let fetched = match self.cursor.take().filter(Cursor::is_open) {
                 Some(mut cursor) => {

@@ -49,3 +49,7 @@ pub(super) fn describe(position: &SourcePosition) -> String {
     let places = position.token.iter().flat_map(|text| text.split(','));
     places.filter_map(|place| place.split(':').next()).collect::<Vec<_>>().join(",")
 }
+
+pub(super) fn token_text(token: &RawDocumentBuf) -> String {
+    BASE64_STANDARD.encode(token.as_bytes())
+}

@@ -174,7 +174,7 @@ pub(crate) fn key_of<'a>(document: Value<'a>, key: &mut Vec<u8>) -> Result<Value
     document.get("_id").filter(|id| write_key(*id, key).is_ok()).ok_or_else(|| malformed("_id"))
 }
 
-fn id_document(id: Value<'_>) -> Bytes {
+pub(crate) fn id_document(id: Value<'_>) -> Bytes {
     let length = (id.bytes.len() + 10) as i32;
     [&length.to_le_bytes()[..], &[id.tag], b"_id\0", id.bytes, &[0]].concat().into()
 }
