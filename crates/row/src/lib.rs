@@ -32,7 +32,7 @@ use tailwater_model::{Error, ErrorKind};
 
 pub use self::arrow::{
     DEFAULT_SCALE, Form, RowDecoder, RowEncoder, SORTABLE_JSON, TIME_ZONE, TYPE_KEY, column_type, data_type, field,
-    fits_arrow, json_value, schema,
+    fits_arrow, from_text, json_value, schema, to_text,
 };
 pub use self::cell::{Cell, Cells, cells, fill_unchanged, has_unchanged};
 pub use self::key::KeyCodec;

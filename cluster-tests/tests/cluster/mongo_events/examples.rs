@@ -118,7 +118,7 @@ async fn a_streams_id_and_documents_follow_the_rules_of_a_tables() {
     let filtered = |filter: &str| format!("{} WHERE {filter}", peeking("_id", ""));
     assert_eq!(pair.sql.lines(&filtered("_id = '7'")).await, ["7"]);
     assert_eq!(pair.sql.lines(&filtered("doc.amount > 8.5 AND doc._id = _id")).await, [r#""abc""#]);
-    pair.sql.refuses(&filtered("_id = 'abc'"), &["doc._id"]).await;
+    pair.sql.refuses(&filtered("_id = 'abc'"), &[r#"_id = '"abc"'"#]).await;
     pair.sql.refuses(&filtered("JSON_VALUE(doc._id) = _id"), &["JSON_VALUE"]).await;
     let join = format!("{} o JOIN customers c ON o.doc.customerId = c._id", peeking("o._id, c.doc.name", ""));
     assert_eq!(pair.sql.lines(&join).await, [r#""abc"|"Ann""#]);

@@ -1,10 +1,10 @@
 //! Where a read ends.
 
 use bson::doc;
-use tailwater_cluster_tests::Mongo;
+use tailwater_cluster_tests::{Mongo, Node};
 
 use super::{peeking, streamed, streamed_with, take};
-use crate::fixtures::insert_padded;
+use crate::fixtures::{Pair, insert_padded};
 
 #[tokio::test]
 async fn a_limit_is_exceeded_only_to_finish_a_transaction() {
@@ -57,4 +57,26 @@ async fn reads_under_steady_writes_end_and_miss_nothing() {
     let ((), mut ids) = tokio::join!(write, read);
     ids.extend(take(&pair, "_id", ", LIMIT => 0").await);
     assert_eq!(ids, (0..written.get()).map(|id| id.to_string()).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn reads_through_a_router_take_each_change_of_each_shard_once() {
+    // A router learns that an idle shard has nothing more only from these writes.
+    let mongo = Mongo::setup().args(["--setParameter=periodicNoopIntervalSecs=1"]).start_sharded().await;
+    let node = Node::started().await;
+    let pair = Pair { sql: node.sql().await, mongo, node };
+    let orders = pair.create("orders", 0).await;
+    pair.mongo.admin(doc! {"shardCollection": "app.orders", "key": {"_id": "hashed"}}).await;
+    orders.insert_many((0..10).map(|id| doc! {"_id": id})).await.unwrap();
+    pair.sql.create_location(pair.mongo.url()).await;
+    pair.sql.run("CREATE STREAM orders_changes LOCATION = 'source' COLLECTION = 'app.orders'").await;
+
+    let mut ids = take(&pair, "_id", ", snapshot => true").await;
+    orders.insert_many((10..30).map(|id| doc! {"_id": id})).await.unwrap();
+    for (limit, total) in [(7, 17), (7, 24), (0, 30)] {
+        ids.extend(take(&pair, "_id", &format!(", LIMIT => {limit}")).await);
+        assert_eq!(ids.len(), total);
+    }
+    ids.sort_by_key(|id| id.parse::<i32>().unwrap());
+    assert_eq!(ids, (0..30).map(|id| id.to_string()).collect::<Vec<_>>());
 }

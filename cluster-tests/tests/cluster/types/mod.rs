@@ -2,11 +2,12 @@
 
 use std::error::Error;
 
+use tailwater_cluster_tests::postgres::Postgres;
 use tailwater_cluster_tests::{Node, Sql, literal, tailwater_command};
 use tokio_postgres::types::{FromSql, Type};
 
 /// A type, a value as Postgres prints it, the type on the wire, and the value in the command line's JSON.
-const VALUES: [(&str, &str, Type, &str); 23] = [
+const VALUES: [(&str, &str, Type, &str); 25] = [
     ("BOOLEAN", "t", Type::BOOL, "true"),
     ("SMALLINT", "-32768", Type::INT2, "-32768"),
     ("INTEGER", "2147483647", Type::INT4, "2147483647"),
@@ -30,6 +31,13 @@ const VALUES: [(&str, &str, Type, &str); 23] = [
     ("INTEGER[]", "{1,NULL}", Type::INT4_ARRAY, "[1,null]"),
     ("TEXT[]", r#"{"a b","NULL",""}"#, Type::TEXT_ARRAY, r#"["a b","NULL",""]"#),
     ("INTEGER[][]", "{{1,2},{3,4}}", Type::TEXT, "[[1,2],[3,4]]"),
+    ("NUMERIC[]", "{1.5,0.333333333333333}", Type::NUMERIC_ARRAY, "[1.5,0.333333333333333]"),
+    (
+        "UUID[]",
+        "{00000000-0000-0000-0000-000000000001}",
+        Type::UUID_ARRAY,
+        r#"["00000000-0000-0000-0000-000000000001"]"#,
+    ),
 ];
 const WIDE: &str = "-123456789012345678901234567890123456789012.000000000000000000010";
 
@@ -109,4 +117,20 @@ async fn a_number_that_is_written_out_keeps_its_digits() {
     assert_eq!(sql.lines("SELECT n FROM t ORDER BY id").await, numbers);
     sql.run("DELETE FROM t WHERE n::DOUBLE PRECISION < 1").await;
     assert_eq!(sql.lines("SELECT sum(n) FROM t").await, ["12345678901234567890142.9900000000"]);
+}
+
+#[tokio::test]
+async fn a_stream_gives_what_arrow_cannot_hold_as_a_table_does() {
+    let (node, postgres) = tokio::join!(Node::started(), Postgres::started(&[]));
+    let (sql, source) = (node.sql().await, postgres.sql().await);
+    source.run("CREATE TABLE t (id int PRIMARY KEY, n numeric, grid int[])").await;
+    sql.run(&postgres.location("source")).await;
+    sql.run("CREATE STREAM s LOCATION = 'source' TABLE = 'public.t'").await;
+    source.run("INSERT INTO t VALUES (1, 1 / 3.0, '{{1},{2}}'), (2, 'NaN', '{3}')").await;
+
+    let expected = source.lines("SELECT n, grid FROM t ORDER BY id").await;
+    assert_eq!(sql.lines("SELECT n, grid::TEXT FROM READ_STREAM(STREAM s, consume => false)").await, expected);
+    sql.refuses("SELECT grid FROM READ_STREAM(STREAM s, consume => false)", &["grid::TEXT"]).await;
+    sql.run("CREATE TABLE taken AS SELECT id, n, grid::TEXT FROM READ_STREAM(STREAM s) WHERE id > 0").await;
+    assert_eq!(sql.lines("SELECT n, grid FROM taken ORDER BY id").await, expected);
 }

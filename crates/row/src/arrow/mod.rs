@@ -3,6 +3,7 @@
 mod builders;
 mod decode;
 mod encode;
+mod spell;
 
 use std::sync::Arc;
 
@@ -12,8 +13,9 @@ use tailwater_model::{Column, ColumnType, Error, ErrorKind, Result};
 
 pub use self::decode::{Form, RowDecoder};
 pub use self::encode::RowEncoder;
+pub use self::spell::{from_text, to_text};
 
-/// In the metadata of a result's field of text, names the type that the text is of: `numeric` or `uuid`.
+/// In the metadata of a result's field of text or lists of it, names the type that the text is of: `numeric` or `uuid`.
 pub const TYPE_KEY: &str = "tailwater.type";
 pub const TIME_ZONE: &str = "+00:00";
 /// The decimal places that `NUMERIC` with no scale is computed with.

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
-use super::{convert, durations, out_of_range};
+use super::{convert, durations, moments, out_of_range};
 use crate::plan::rewrite_expressions;
 
 /// The plan's types must be settled, so that every cast is written out. They stay as they are.
@@ -50,9 +50,24 @@ pub(crate) fn check_expression(expr: Expr, schema: &DFSchema) -> Result<Transfor
             Expr::Cast(Cast { expr, field }) if differs(&expr, &field) => cast(*expr, field.data_type(), false)?,
             Expr::TryCast(TryCast { expr, field }) if differs(&expr, &field) => cast(*expr, field.data_type(), true)?,
             Expr::ScalarFunction(ref call) if let Some(part) = durations::extract(call, schema) => part,
-            other => return Ok(Transformed::no(other)),
+            other => return order_intervals(other, schema),
         }))
     })
+}
+
+fn order_intervals(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let operands = match &mut expr {
+        Expr::AggregateFunction(call) if matches!(call.func.name(), "min" | "max") => {
+            call.params.args.iter_mut().collect()
+        }
+        Expr::WindowFunction(call) if matches!(call.fun.name(), "min" | "max") => call.params.args.iter_mut().collect(),
+        other => moments::compared(other),
+    };
+    let mut is_changed = false;
+    for operand in operands {
+        is_changed |= moments::by_length(operand, schema)?;
+    }
+    Ok(Transformed::new_transformed(expr, is_changed))
 }
 
 fn cast(operand: Expr, wanted: &DataType, safe: bool) -> Result<Expr> {
@@ -70,18 +85,21 @@ pub(crate) enum Checked {
     Arithmetic(Operator),
     /// `(value, NULL of the wanted type)`. If it is safe, a failure is NULL.
     Cast { safe: bool },
+    /// `(interval)`: an equal one that sorts by its length.
+    Justified,
 }
 
-const NAMES: [(Checked, &str); 6] = [
+const NAMES: [(Checked, &str); 7] = [
     (Checked::Arithmetic(Operator::Plus), "checked_add"),
     (Checked::Arithmetic(Operator::Minus), "checked_subtract"),
     (Checked::Arithmetic(Operator::Multiply), "checked_multiply"),
     (Checked::Arithmetic(Operator::Divide), "checked_divide"),
     (Checked::Cast { safe: false }, "number_cast"),
     (Checked::Cast { safe: true }, "number_try_cast"),
+    (Checked::Justified, "justified_interval"),
 ];
 
-static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| Signature::any(2, Volatility::Immutable));
+static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
 static DEFINITIONS: LazyLock<[Arc<ScalarUDF>; NAMES.len()]> =
     LazyLock::new(|| NAMES.map(|(function, _)| Arc::new(ScalarUDF::new_from_impl(function))));
 
@@ -94,7 +112,7 @@ impl Checked {
         NAMES.iter().position(|(function, _)| *function == self).map(|position| &DEFINITIONS[position])
     }
 
-    fn call(self, arguments: [Expr; 2]) -> Result<Expr> {
+    pub(super) fn call(self, arguments: impl Into<Vec<Expr>>) -> Result<Expr> {
         let Some(definition) = self.definition() else { return internal_err!("{self:?} is no function") };
         Ok(Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(definition), arguments.into())))
     }
@@ -115,8 +133,8 @@ impl ScalarUDFImpl for Checked {
             (Self::Arithmetic(operator), [left, right]) => {
                 BinaryTypeCoercer::new(left, operator, right).get_result_type()
             }
-            (Self::Cast { .. }, [_, wanted]) => Ok(wanted.clone()),
-            _ => internal_err!("{} takes two arguments", self.name()),
+            (Self::Cast { .. }, [_, wanted]) | (Self::Justified, [wanted]) => Ok(wanted.clone()),
+            _ => internal_err!("{} has arguments that it does not take", self.name()),
         }
     }
 
@@ -125,7 +143,7 @@ impl ScalarUDFImpl for Checked {
         let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
         let data_type = self.return_type(&types)?;
         let nullable = match self {
-            Self::Arithmetic(_) => call.arg_fields.iter().any(|field| field.is_nullable()),
+            Self::Arithmetic(_) | Self::Justified => call.arg_fields.iter().any(|field| field.is_nullable()),
             Self::Cast { safe } => *safe || call.arg_fields[0].is_nullable(),
         };
         Ok(Arc::new(Field::new(self.name(), data_type, nullable)))
@@ -143,14 +161,18 @@ impl ScalarUDFImpl for Checked {
                 }
                 _ => cause,
             }),
-            (Self::Cast { safe }, [ColumnarValue::Array(values), _]) => {
-                convert::cast(values, wanted, safe).map(ColumnarValue::Array)
-            }
-            (Self::Cast { safe }, [ColumnarValue::Scalar(value), _]) => {
-                ScalarValue::try_from_array(&convert::cast(&value.to_array()?, wanted, safe)?, 0)
-                    .map(ColumnarValue::Scalar)
-            }
-            _ => internal_err!("{} takes two arguments", self.name()),
+            (Self::Cast { safe }, [values, _]) => on_arrays(values, |values| convert::cast(values, wanted, safe)),
+            (Self::Justified, [intervals]) => on_arrays(intervals, moments::justified),
+            _ => internal_err!("{} has arguments that it does not take", self.name()),
+        }
+    }
+}
+
+fn on_arrays(values: &ColumnarValue, map: impl Fn(&ArrayRef) -> Result<ArrayRef>) -> Result<ColumnarValue> {
+    match values {
+        ColumnarValue::Array(values) => map(values).map(ColumnarValue::Array),
+        ColumnarValue::Scalar(value) => {
+            ScalarValue::try_from_array(&map(&value.to_array()?)?, 0).map(ColumnarValue::Scalar)
         }
     }
 }

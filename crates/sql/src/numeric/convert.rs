@@ -10,7 +10,7 @@ use datafusion::common::Result;
 use tailwater_document::{Decimal, Number};
 use tailwater_model::{Error, ErrorKind};
 
-use super::{DEFAULT_SCALE, spelling};
+use super::{DEFAULT_SCALE, moments, spelling};
 use crate::error::carry;
 
 /// From here up, six of a double's digits or more lie within the default scale.
@@ -19,7 +19,7 @@ const SMALLEST_ROUNDED_DOUBLE: f64 = 1e-5;
 /// Whether [`cast`] is needed for these types.
 pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
     match (found, wanted) {
-        _ if spelling::differs_from_arrow(found, wanted) => true,
+        _ if spelling::differs_from_arrow(found, wanted) || moments::differs_from_arrow(found, wanted) => true,
         (_, DataType::Decimal128(..)) => found.is_floating() || found.is_string(),
         (DataType::Decimal128(..), _) => wanted.is_floating() || wanted.is_integer(),
         _ => found.is_floating() && wanted.is_integer(),
@@ -29,6 +29,7 @@ pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
 pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
     let near: ArrayRef = match (values.data_type(), wanted) {
         (found, _) if spelling::differs_from_arrow(found, wanted) => return spelling::cast(values, wanted, safe),
+        (found, _) if moments::differs_from_arrow(found, wanted) => return moments::convert(values, wanted, safe),
         // A double's text is the shortest that reads back as it.
         (_, DataType::Decimal128(precision, scale)) => return decimals(values, *precision, *scale, safe),
         (DataType::Decimal128(_, scale), _) if wanted.is_floating() => {

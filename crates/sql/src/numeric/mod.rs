@@ -3,6 +3,7 @@
 mod checked;
 mod convert;
 mod durations;
+mod moments;
 mod operands;
 mod spelling;
 mod summary;
@@ -15,6 +16,7 @@ pub(crate) use tailwater_row::DEFAULT_SCALE;
 
 pub(crate) use self::checked::{Checked, check_expression, check_plan};
 pub(crate) use self::convert::{decimals, unrounded_decimals};
+pub(crate) use self::moments::{align, by_length, compared};
 pub(crate) use self::operands::Operands;
 pub(crate) use self::summary::widened;
 use crate::error::carry;
@@ -33,7 +35,8 @@ fn out_of_range(data_type: &DataType) -> DataFusionError {
         DataType::Int16 => ("smallint", "Cast to BIGINT first"),
         DataType::Int32 => ("integer", "Cast to BIGINT first"),
         DataType::Decimal128(..) => ("numeric", "Cast to a NUMERIC with fewer places, or to DOUBLE PRECISION, first"),
-        DataType::Duration(_) => ("interval", "Add up seconds, from EXTRACT(EPOCH FROM …)"),
+        DataType::Timestamp(..) => ("timestamp", "Keep it a DATE"),
+        DataType::Duration(_) | DataType::Interval(_) => ("interval", "Add up seconds, from EXTRACT(EPOCH FROM …)"),
         _ => ("bigint", "Cast to NUMERIC(38, 0) first"),
     };
     carry(Error::new(ErrorKind::BadValue, format!("{name} out of range")).with_hint(hint))

@@ -1,13 +1,10 @@
 //! Casts to and from text, for the types that Postgres spells otherwise than Arrow does.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{CastOptions, cast_with_options, concat};
 use datafusion::arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion::common::{Result, ScalarValue};
-use tailwater_model::Column;
-use tailwater_row::{Form, RowDecoder, RowEncoder, column_type};
+use tailwater_row::{column_type, from_text, to_text};
 
 use crate::error::carry;
 use crate::json::holds_json;
@@ -32,7 +29,11 @@ fn is_spelled(data_type: &DataType) -> bool {
 
 pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
     let options = CastOptions { safe, ..CastOptions::default() };
-    match through_rows(values, wanted) {
+    let converted = match wanted {
+        DataType::Utf8 => to_text(values),
+        _ => column_type(wanted).and_then(|wanted| from_text(values, wanted)),
+    };
+    match converted {
         // Only the name of a zone or of a list's item can differ.
         Ok(converted) => Ok(cast_with_options(&converted, wanted, &options)?),
         Err(_) if values.len() > 1 => {
@@ -42,15 +43,6 @@ pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<A
         // Arrow knows a few spellings more, such as the names of zones.
         Err(_) if wanted.is_temporal() => Ok(cast_with_options(values, wanted, &options)?),
         Err(_) if safe => ScalarValue::try_from(wanted)?.to_array(),
-        Err(unreadable) => Err(unreadable),
+        Err(unreadable) => Err(carry(unreadable)),
     }
-}
-
-fn through_rows(values: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
-    let (typed, form) = if wanted.is_string() { (values.data_type(), Form::Text) } else { (wanted, Form::Typed) };
-    let column = [Column::new("value", column_type(typed).map_err(carry)?)];
-    let mut decoder = RowDecoder::of([(0, &column[0], form)]);
-    let batch = RecordBatch::try_from_iter([("value", Arc::clone(values))])?;
-    RowEncoder::new(&column).encode(&batch, |row| decoder.push(row)).map_err(carry)?;
-    Ok(Arc::clone(decoder.finish().map_err(carry)?.column(0)))
 }

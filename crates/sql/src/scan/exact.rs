@@ -4,7 +4,7 @@
 //! just returned, the scan gets one more column with that text, which is passed up to where it is used. The optimizer
 //! then drops the typed column unless something else needs it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
@@ -14,12 +14,13 @@ use datafusion::common::{Column, DFSchema, Result, internal_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Cast, Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TryCast,
+    Cast, Expr, LogicalPlan, LogicalPlanBuilder, Projection, SubqueryAlias, TableScan, TryCast, cast,
 };
 use tailwater_model::ColumnType;
 use tailwater_row::{TYPE_KEY, data_type, fits_arrow};
 
-use super::TypedTable;
+use super::{TypedTable, uuids};
+use crate::plain::reads::StreamTable;
 use crate::plan::rewrite_expressions;
 
 const GIVEN_AS_TEXT: [ColumnType; 2] = [ColumnType::Numeric(None), ColumnType::Uuid];
@@ -27,7 +28,11 @@ const GIVEN_AS_TEXT: [ColumnType; 2] = [ColumnType::Numeric(None), ColumnType::U
 /// The type of column that holds a result's field.
 pub(crate) fn column_type_of(field: &Field) -> tailwater_model::Result<ColumnType> {
     let marked = GIVEN_AS_TEXT.into_iter().find(|known| field.metadata().get(TYPE_KEY) == Some(&known.to_string()));
-    marked.map_or_else(|| tailwater_row::column_type(field.data_type()), Ok)
+    match marked {
+        Some(element) if field.data_type().is_nested() => Ok(ColumnType::Array(Box::new(element))),
+        Some(scalar) => Ok(scalar),
+        None => tailwater_row::column_type(field.data_type()),
+    }
 }
 
 pub(crate) fn exact(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -47,20 +52,29 @@ impl Rewriter {
         if !has_own_columns && !passes_columns_on(&plan) {
             return Ok(Transformed::no(plan));
         }
-        let mut cast_columns = BTreeMap::new();
+        let (mut cast_columns, mut uuid_columns) = (BTreeMap::new(), HashSet::new());
+        let stored_type_of = |column: &Column| input_with(&plan, column).and_then(|(input, at)| stored_type(input, at));
         plan.apply_expressions(|expr| {
             expr.apply(|part| {
+                let is_uuid = |column: &&Column| stored_type_of(column) == Some(ColumnType::Uuid);
+                uuid_columns.extend(part.try_as_col().filter(is_uuid).cloned());
                 if let Some((column, wanted)) = cast_of_column(part)
-                    && let Some(stored) = input_with(&plan, column).and_then(|(input, at)| stored_type(input, at))
+                    && let Some(stored) = stored_type_of(column)
                     && is_better_from_text(&stored, wanted)
+                    // Elsewhere the cast is left to the rules that keep quoted text from being compared.
+                    && (stored != ColumnType::Json || matches!(plan, LogicalPlan::Projection(_)))
                 {
                     cast_columns.insert(column.clone(), stored);
                 }
                 Ok(TreeNodeRecursion::Continue)
             })
         })?;
+        if !uuid_columns.is_empty() {
+            let respell = |expr| uuids::respell(expr, |column| uuid_columns.contains(column));
+            plan = rewrite_expressions(plan, |expr| expr.transform_up(respell))?.data;
+        }
         if cast_columns.is_empty() {
-            return Ok(Transformed::no(plan));
+            return Ok(Transformed::new_transformed(plan, !uuid_columns.is_empty()));
         }
         let (columns, mut texts) = (plan.schema().columns(), HashMap::new());
         for (column, stored) in cast_columns {
@@ -85,15 +99,21 @@ impl Rewriter {
 
     /// Gives wide numerics as their text, and says of those and of UUIDs what they are.
     fn results(&mut self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
-        // A result's own projection is below any sort or limit, so the columns that are added come last.
         let (mut results, mut is_changed) = (Vec::new(), false);
+        // A result has a projection of its own, to whose end the text is added, so positions stay as they are.
         for (at, column) in plan.schema().columns().into_iter().enumerate() {
-            let (source, shown) = match stored_type(&plan, at) {
-                Some(ColumnType::Uuid) => (column.clone(), ColumnType::Uuid),
+            let (scalar, is_array) = match stored_type(&plan, at) {
+                Some(ColumnType::Array(element)) => (Some(*element), true),
+                other => (other, false),
+            };
+            let (source, shown) = match scalar {
+                Some(ColumnType::Uuid) => (column.clone().into(), ColumnType::Uuid),
                 Some(ColumnType::Numeric(declared)) if !fits_arrow(declared) => {
                     let name = self.name_for(&column);
                     plan = with_text(plan, at, &name)?;
-                    (named(plan.schema(), &name)?, ColumnType::Numeric(None))
+                    let text = Expr::from(named(plan.schema(), &name)?);
+                    let texts = DataType::new_list(DataType::Utf8, true);
+                    (if is_array { cast(text, texts) } else { text }, ColumnType::Numeric(None))
                 }
                 _ => {
                     results.push(column.into());
@@ -101,7 +121,7 @@ impl Rewriter {
                 }
             };
             let mark = FieldMetadata::from(BTreeMap::from([(TYPE_KEY.to_owned(), shown.to_string())]));
-            results.push(Expr::from(source).alias_qualified_with_metadata(column.relation, column.name, Some(mark)));
+            results.push(source.alias_qualified_with_metadata(column.relation, column.name, Some(mark)));
             is_changed = true;
         }
         if is_changed { project(plan, results) } else { Ok(plan) }
@@ -162,7 +182,13 @@ fn copied(plan: &LogicalPlan, at: usize) -> Option<Column> {
 fn stored_type(plan: &LogicalPlan, at: usize) -> Option<ColumnType> {
     if let LogicalPlan::TableScan(scan) = plan {
         let provider = source_as_provider(&scan.source).ok().filter(|_| scan.projection.is_none())?;
-        return Some(provider.downcast_ref::<TypedTable>()?.table.columns.get(at)?.column_type.clone());
+        let column = match provider.downcast_ref::<TypedTable>() {
+            Some(typed) => typed.table.columns.get(at),
+            None => provider.downcast_ref::<StreamTable>()?.columns.origins().nth(at),
+        };
+        // A column that was added here is text already.
+        let is_own = |column: &&tailwater_model::Column| column.name == *scan.projected_schema.field(at).name();
+        return Some(column.filter(is_own)?.column_type.clone());
     }
     let (input, at) = input_with(plan, &copied(plan, at)?)?;
     stored_type(input, at)
@@ -170,10 +196,16 @@ fn stored_type(plan: &LogicalPlan, at: usize) -> Option<ColumnType> {
 
 /// Adds a column with the text of one that has a [`stored_type`].
 fn with_text(plan: LogicalPlan, at: usize, name: &str) -> Result<LogicalPlan> {
-    if let LogicalPlan::TableScan(TableScan { table_name, source, .. }) = &plan
-        && let Some(table) = source_as_provider(source)?.downcast_ref::<TypedTable>()
-    {
-        let wider = provider_as_source(Arc::new(table.with_text(at, name)));
+    if let LogicalPlan::TableScan(TableScan { table_name, source, .. }) = &plan {
+        let provider = source_as_provider(source)?;
+        let wider = match (provider.downcast_ref::<TypedTable>(), provider.downcast_ref::<StreamTable>().cloned()) {
+            (Some(table), _) => provider_as_source(Arc::new(table.with_text(at, name))),
+            (_, Some(mut stream)) => {
+                stream.columns.add_text(at, name);
+                provider_as_source(Arc::new(stream))
+            }
+            _ => return internal_err!("{table_name} has no typed rows"),
+        };
         return LogicalPlanBuilder::scan(table_name.clone(), wider, None)?.build();
     }
     let Some(column) = copied(&plan, at) else { return internal_err!("{name} is of no stored column") };

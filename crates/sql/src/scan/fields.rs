@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use serde::{Deserialize, Serialize};
 use tailwater_document::{Value, tag};
 
-use super::CdcTable;
+use super::DocumentTable;
 use crate::json::{Function, JSON};
 
 /// How deep documents are narrowed. Below that they are copied whole.
@@ -80,9 +80,11 @@ pub(crate) fn narrow_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn narrow(plan: LogicalPlan, used: &[Fields]) -> Result<LogicalPlan> {
     if let LogicalPlan::TableScan(mut scan) = plan {
         let document = scan.projected_schema.fields().iter().position(|field| *field.data_type() == JSON);
-        if let (Some(document), Some(table)) = (document, source_as_provider(&scan.source)?.downcast_ref::<CdcTable>())
+        if let (Some(document), Some(table)) =
+            (document, source_as_provider(&scan.source)?.downcast_ref::<DocumentTable>())
         {
-            scan.source = provider_as_source(Arc::new(CdcTable { fields: used[document].clone(), ..table.clone() }));
+            scan.source =
+                provider_as_source(Arc::new(DocumentTable { fields: used[document].clone(), ..table.clone() }));
         }
         return Ok(LogicalPlan::TableScan(scan));
     }

@@ -8,6 +8,7 @@ mod lookup;
 mod reader;
 mod table;
 mod typed;
+mod uuids;
 
 use std::sync::Arc;
 
@@ -17,12 +18,13 @@ use datafusion::catalog::TableProvider;
 use serde::{Deserialize, Serialize};
 use tailwater_model::{Column, KeyRange, Table, TableId, TableKind};
 
-pub(crate) use self::events::{EventColumns, event_batch, event_schema};
+pub(crate) use self::events::EventColumns;
 pub(crate) use self::exact::{column_type_of, exact};
 pub(crate) use self::exec::{Pins, Scan, ScanExec};
-pub(crate) use self::fields::{Fields, narrow_scans};
+use self::fields::Fields;
+pub(crate) use self::fields::narrow_scans;
 pub(crate) use self::reader::read;
-pub(crate) use self::table::CdcTable;
+use self::table::DocumentTable;
 use self::typed::TypedTable;
 use crate::json::{JSON, KEY};
 use crate::peer::Node;
@@ -32,14 +34,14 @@ pub(crate) const ROW_KEY: &str = "\0key";
 
 pub(crate) fn provider(table: Table, pins: Arc<Pins>, node: Arc<Node>) -> Arc<dyn TableProvider> {
     match table.kind {
-        TableKind::Documents => Arc::new(CdcTable { table, fields: Fields::All, pins, node }),
+        TableKind::Documents => Arc::new(DocumentTable { table, fields: Fields::All, pins, node }),
         TableKind::Typed | TableKind::Plain => Arc::new(TypedTable::new(table, pins, node)),
     }
 }
 
 /// The table, if this is a [`provider`].
 pub(crate) fn table_of(provider: &dyn TableProvider) -> Option<&Table> {
-    let of_documents = provider.downcast_ref::<CdcTable>().map(|documents| &documents.table);
+    let of_documents = provider.downcast_ref::<DocumentTable>().map(|documents| &documents.table);
     of_documents.or_else(|| provider.downcast_ref::<TypedTable>().map(|typed| &typed.table))
 }
 

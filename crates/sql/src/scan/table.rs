@@ -19,7 +19,7 @@ use crate::json::KEY;
 use crate::peer::Node;
 
 #[derive(Clone)]
-pub(crate) struct CdcTable {
+pub(super) struct DocumentTable {
     pub table: Table,
     /// What is used of its documents.
     pub fields: Fields,
@@ -27,7 +27,7 @@ pub(crate) struct CdcTable {
     pub node: Arc<Node>,
 }
 
-impl CdcTable {
+impl DocumentTable {
     fn columns(&self) -> Vec<OutputColumn> {
         let content = |column_type: &ColumnType| match column_type {
             ColumnType::Json => Content::Document(self.fields.clone()),
@@ -40,14 +40,14 @@ impl CdcTable {
     }
 }
 
-impl std::fmt::Debug for CdcTable {
+impl std::fmt::Debug for DocumentTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}", self.table.name)
     }
 }
 
 #[async_trait]
-impl TableProvider for CdcTable {
+impl TableProvider for DocumentTable {
     fn schema(&self) -> SchemaRef {
         schema_of(&self.columns())
     }

@@ -136,3 +136,37 @@ async fn casts_spell_values_as_postgres_does() {
     ];
     client.answers(&cases).await;
 }
+
+#[tokio::test]
+async fn values_compare_as_in_postgres() {
+    let fixture = Fixture::new(1, 64 << 20).await;
+    let rows = [
+        "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|1|infinity|infinity|1 day|{1,2}|\"x\"",
+        "b0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|2|9999-12-31|9999-12-31|25:00:00|{}|1",
+        "c0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|3|-infinity|1500-01-01|1 mon -31 days|NULL|NULL",
+    ];
+    create(&fixture, "t", "u UUID PRIMARY KEY, id INT, d DATE, ts TIMESTAMP, span INTERVAL, a INT[], j JSON", rows)
+        .await;
+    let client = fixture.client(0);
+    for (filter, ids) in [
+        ("d > now()", "1; 2"),
+        ("d = ts AND d::TIMESTAMPTZ = ts::TIMESTAMPTZ AND ts::DATE = d", "1; 2"),
+        ("ts = 'infinity'", "1"),
+        ("ts BETWEEN '2020-01-01' AND '9999-12-31'", "2"),
+        ("coalesce(ts, now()) > now()", "1; 2"),
+        ("span > INTERVAL '24 hours 30 minutes'", "2"),
+        ("span IN (INTERVAL '24 hours', INTERVAL '-1 day')", "1; 3"),
+        ("id = 2 AND ts - '9999-12-29'::TIMESTAMP > INTERVAL '1 day'", "2"),
+        ("a = '{1,2}'", "1"),
+        ("u = 'A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11'", "1"),
+        ("u IN ('B0EEBC999C0B4EF8BB6D6BB9BD380A11'::UUID, 'none')", "2"),
+    ] {
+        client.answers(&[(&format!("SELECT id FROM t WHERE {filter} ORDER BY id"), ids)]).await;
+    }
+    let ordered = [
+        ("SELECT id FROM t ORDER BY span", "3; 1; 2"),
+        ("SELECT min(span)::TEXT, max(span)::TEXT FROM t", "-1 days|1 day 01:00:00"),
+    ];
+    client.answers(&ordered).await;
+    client.refuses(ErrorKind::Invalid, &[("SELECT id FROM t WHERE j::TEXT = 'x'", "JSON_VALUE")]).await;
+}

@@ -187,7 +187,11 @@ fn scalar_writer(array: &ArrayRef, postgres_type: &Type, binary: bool) -> Result
     })
 }
 
+/// A list of lists as Postgres writes it, and what Postgres has no type for as Arrow does.
 fn displayed(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if let Ok(texts) = tailwater_row::to_text(array) {
+        return Ok(texts);
+    }
     let formatter = ArrayFormatter::try_new(array, &FormatOptions::new().with_null("NULL"))?;
     let texts = (0..array.len()).map(|index| formatter.value(index).try_to_string());
     Ok(Arc::new(StringArray::from(texts.collect::<Result<Vec<_>, _>>()?)))

@@ -9,7 +9,7 @@ use super::frontend::Formats;
 use super::transport::without_nul;
 
 /// Each scalar type that results can have, and its array type.
-const ARRAYS: [(Type, Type); 17] = [
+const ARRAYS: [(Type, Type); 18] = [
     (Type::BOOL, Type::BOOL_ARRAY),
     (Type::INT2, Type::INT2_ARRAY),
     (Type::INT4, Type::INT4_ARRAY),
@@ -25,6 +25,7 @@ const ARRAYS: [(Type, Type); 17] = [
     (Type::TIMESTAMP, Type::TIMESTAMP_ARRAY),
     (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
     (Type::INTERVAL, Type::INTERVAL_ARRAY),
+    (Type::UUID, Type::UUID_ARRAY),
     (Type::OID, Type::OID_ARRAY),
     (Type::CHAR, Type::CHAR_ARRAY),
 ];
@@ -74,7 +75,7 @@ fn array_type(field: &Field) -> Option<Type> {
     else {
         return None;
     };
-    let item = scalar_type(item)?;
+    let item = scalar_type(&item.as_ref().clone().with_metadata(field.metadata().clone()))?;
     ARRAYS.into_iter().find(|(scalar, _)| *scalar == item).map(|(_, array)| array)
 }
 

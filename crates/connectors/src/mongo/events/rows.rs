@@ -6,6 +6,7 @@ use tailwater_model::{Error, ErrorKind, Result, RowBatchBuilder, SourceTime};
 use tailwater_row::RowWriter;
 
 use crate::mongo::errors::malformed;
+use crate::mongo::scan::id_document;
 
 /// A page becomes one batch of a query.
 const PAGE_BYTES: usize = 1 << 20;
@@ -140,8 +141,4 @@ impl EventRows {
         }
         std::mem::take(&mut self.full_pages)
     }
-}
-
-fn id_document(id: Value<'_>) -> Vec<u8> {
-    [&(id.bytes.len() as i32 + 10).to_le_bytes()[..], &[id.tag], b"_id\0", id.bytes, &[0]].concat()
 }

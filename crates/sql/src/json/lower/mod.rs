@@ -24,6 +24,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{Function, JSON, KEY, SCALAR_HINT, holds_json};
 use crate::error::refuse;
+use crate::numeric::{align, by_length};
 use crate::plan::rewrite_expressions;
 
 pub(crate) fn lower(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -62,8 +63,8 @@ impl Scope<'_> {
     }
 
     fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let plan =
-            rewrite_expressions(plan, |expr| expr.transform_up(|expr| self.expression(expr).map(Transformed::yes)))?;
+        let lower = |expr| self.expression(expr).map(|expr| Transformed::yes(align(expr, self.schema)));
+        let plan = rewrite_expressions(plan, |expr| expr.transform_up(lower))?;
         match plan.data {
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input),
@@ -114,7 +115,11 @@ impl Scope<'_> {
     }
 
     fn order(&self, order: Vec<SortExpr>) -> Result<Vec<SortExpr>> {
-        order.into_iter().map(|sort| Ok(SortExpr { expr: self.sort_key(sort.expr)?, ..sort })).collect()
+        let sortable = |mut sort: SortExpr| {
+            by_length(&mut sort.expr, self.schema)?;
+            Ok(SortExpr { expr: self.sort_key(sort.expr)?, ..sort })
+        };
+        order.into_iter().map(sortable).collect()
     }
 }
 
