@@ -48,12 +48,12 @@ pub async fn run(options: &Options, report: &mut Report) {
     bench.read("Postgres load", Kind::Load, rows, report).await;
 
     let last = ROWS_PER_TRANSACTION - 1;
-    let inserts = insert(&format!("{rows} + first, {rows} + first + {last}"));
-    let updates = format!("UPDATE orders SET total = total + 1, paid = true WHERE id BETWEEN first AND first + {last}");
+    let inserts = insert(&format!("{rows} + low, {rows} + low + {last}"));
+    let updates = format!("UPDATE orders SET total = total + 1, paid = true WHERE id BETWEEN low AND low + {last}");
     for (work, kind, statement) in
         [("Postgres insert backlog", Kind::Inserts, inserts), ("Postgres update backlog", Kind::Updates, updates)]
     {
-        let each = format!("FOR first IN 1..{backlog} BY {ROWS_PER_TRANSACTION} LOOP {statement}; COMMIT; END LOOP");
+        let each = format!("FOR low IN 1..{backlog} BY {ROWS_PER_TRANSACTION} LOOP {statement}; COMMIT; END LOOP");
         bench.write("SET synchronous_commit = off").await;
         bench.write(&format!("DO $$ BEGIN {each}; END $$")).await;
         bench.read(work, kind, backlog, report).await;

@@ -36,7 +36,7 @@ async fn rows_that_come_or_go_with_a_partition_are_no_silent_gap() {
     let cases = [
         ("detached", "ALTER TABLE detached DETACH PARTITION detached_low"),
         ("truncated", "TRUNCATE truncated_low"),
-        ("attached", "ALTER TABLE attached ATTACH PARTITION filled FOR VALUES FROM (20) TO (30)"),
+        ("attached", "ALTER TABLE filled RENAME TO high; ALTER TABLE attached ATTACH PARTITION high DEFAULT"),
     ];
     rig.source.run("CREATE TABLE filled (id int NOT NULL, n int); INSERT INTO filled VALUES (25, 0)").await;
     for (table, statement) in cases {

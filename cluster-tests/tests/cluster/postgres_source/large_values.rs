@@ -1,5 +1,8 @@
 //! Values that are stored out of line, which the WAL leaves out of an update that does not change them.
 
+use std::cell::Cell;
+
+use rand::prelude::*;
 use tailwater_cluster_tests::Node;
 
 use super::{Rig, attach, follow, verify};
@@ -70,4 +73,37 @@ async fn a_publish_that_a_crash_cut_short_does_not_move_rows_twice() {
     rig.node.died_at("store.mid_publish").await;
     rig.restart().await;
     rig.assert_in_step("posts").await;
+}
+
+fn random_statement(random: &mut StdRng) -> String {
+    let (id, other, salt) =
+        (random.random_range(1..40), random.random_range(1..40), random.random::<u32>().to_string());
+    match random.random_range(0..10) {
+        0..3 => format!("{} ON CONFLICT (id) DO UPDATE SET body = excluded.body", insert(id, id, &salt)),
+        3..5 => format!("UPDATE posts SET note = '{salt}' WHERE id = {id}"),
+        5 => format!("DELETE FROM posts WHERE id = {id}"),
+        _ => format!("UPDATE posts SET id = {other} WHERE id = {id} AND {other} NOT IN (SELECT id FROM posts)"),
+    }
+}
+
+#[tokio::test]
+async fn random_moves_during_loads_lose_no_value() {
+    let rig = Rig::start(&[]).await;
+    create(&rig, 20).await;
+    follow(&rig.sql, "posts", COLUMNS, "").await;
+    for seed in 0..8 {
+        let (random, is_loaded) = (&mut StdRng::seed_from_u64(seed), Cell::new(false));
+        let write = async {
+            while !is_loaded.get() {
+                rig.source.run(&[(); 3].map(|()| random_statement(random)).join("; ")).await;
+            }
+        };
+        let load = async {
+            rig.sql.alter("posts", "RELOAD").await;
+            rig.sql.sync("posts").await;
+            is_loaded.set(true);
+        };
+        tokio::join!(write, load);
+        rig.assert_in_step("posts").await;
+    }
 }

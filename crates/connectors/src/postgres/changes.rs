@@ -6,6 +6,7 @@ use bytes::BytesMut;
 use tailwater_model::{Identifier, Result, SourceTime};
 
 use super::errors::{history_lost, malformed, unreachable};
+use super::reader::{Field, Reader};
 use super::replication::EPOCH_MICROS;
 use super::server::MARKER_PREFIX;
 use super::slot::Slot;
@@ -37,13 +38,6 @@ pub(super) struct Transaction {
     pub commit: SourceTime,
     /// Since 1970.
     pub commit_micros: i64,
-}
-
-#[derive(Clone, Copy)]
-enum Field {
-    Null,
-    Unchanged,
-    Text(u32, u32),
 }
 
 struct Layout {
@@ -110,7 +104,7 @@ impl Changes {
             if tag != b'd' {
                 return Err(unreachable("it ended the replication"));
             }
-            let event = self.decode(&mut Reader { bytes: &body, at: 0 })?;
+            let event = self.decode(&mut Reader::new(&body))?;
             if event.is_some() {
                 self.message = body;
                 return Ok(match event {
@@ -236,7 +230,7 @@ impl Changes {
         }
         self.old.clear();
         self.new.clear();
-        while reader.at < reader.bytes.len() {
+        while !reader.is_done() {
             let wanted = if reader.byte()? == b'N' { &mut self.new } else { &mut self.old };
             self.tuple.clear();
             for _ in 0..reader.u16()? {
@@ -249,58 +243,5 @@ impl Changes {
         }
         let needed = if matches!(event, Event::Delete) { &self.old } else { &self.new };
         if needed.len() == self.names.len() { Ok(event) } else { Err(malformed("tuple")) }
-    }
-}
-
-struct Reader<'a> {
-    bytes: &'a [u8],
-    at: usize,
-}
-
-impl<'a> Reader<'a> {
-    #[inline]
-    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
-        let taken = self.bytes[self.at..].get(..length).ok_or_else(|| malformed("replication message"))?;
-        self.at += length;
-        Ok(taken)
-    }
-
-    #[inline]
-    fn number(&mut self, length: usize) -> Result<u64> {
-        Ok(self.take(length)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    }
-
-    fn byte(&mut self) -> Result<u8> {
-        Ok(self.take(1)?[0])
-    }
-
-    fn u16(&mut self) -> Result<u16> {
-        Ok(self.number(2)? as u16)
-    }
-
-    fn u32(&mut self) -> Result<u32> {
-        Ok(self.number(4)? as u32)
-    }
-
-    fn u64(&mut self) -> Result<u64> {
-        self.number(8)
-    }
-
-    fn name(&mut self) -> Result<&'a [u8]> {
-        let name = self.take(self.bytes[self.at..].iter().take_while(|byte| **byte != 0).count())?;
-        self.byte().map(|_end| name)
-    }
-
-    #[inline]
-    fn field(&mut self) -> Result<Field> {
-        match self.byte()? {
-            b'n' => Ok(Field::Null),
-            b'u' => Ok(Field::Unchanged),
-            b't' => {
-                let (length, start) = (self.u32()?, self.at as u32);
-                self.take(length as usize).map(|_| Field::Text(start, start + length))
-            }
-            _ => Err(malformed("tuple")),
-        }
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tailwater_model::{Change, Error, ErrorKind, Result, Row, SourcePosition, SourceTime, UnixMillis};
-use tailwater_row::RowWriter;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::changed_row::ChangedRow;
 use super::changes::{Changes, Event, Transaction};
 use super::errors::history_lost;
 use super::replication::Confirmer;
@@ -19,7 +19,7 @@ use super::settling::Settling;
 use super::shape::Shape;
 use super::source::TableSource;
 use super::table::SourceTable;
-use super::values::{Datum, write_row};
+use super::values::write_row;
 use super::wire::Inbox;
 use crate::{Feed, FeedPage, PieceCutter};
 
@@ -56,18 +56,17 @@ impl TableFeed {
         settling: Option<Settling>,
     ) -> Self {
         let names = source.columns.iter().map(|column| column.name.clone());
-        let (row, key, old_key, flushed, memory, whole_as_of) = Default::default();
+        let (changed, seen_transaction, flushed, memory, whole_as_of) = Default::default();
         let reader = PageReader {
             changes: Changes::new(inbox, &source.slot, names, &source.origin.key),
             cutter: PieceCutter::starting_at(from),
             source,
             watch,
             watched_at: Instant::now(),
+            seen_transaction,
             shape_changed: true,
             settling,
-            row,
-            key,
-            old_key,
+            changed,
             page_bytes: 0,
             open_rows: false,
             has_news: false,
@@ -102,11 +101,11 @@ struct PageReader {
     cutter: PieceCutter,
     watch: Option<Watch>,
     watched_at: Instant,
+    /// The last one that queries are known to see.
+    seen_transaction: u32,
     shape_changed: bool,
     settling: Option<Settling>,
-    row: RowWriter,
-    key: Vec<u8>,
-    old_key: Vec<u8>,
+    changed: ChangedRow,
     page_bytes: usize,
     /// Whether the open transaction has changed a row.
     open_rows: bool,
@@ -185,8 +184,9 @@ impl PageReader {
     async fn check_catalog(&mut self) -> Result<()> {
         let Some(watch) = &mut self.watch else { return Ok(()) };
         // Otherwise a partition that the last transaction made would seem to be gone.
-        if self.changes.transaction.id != 0 {
-            self.source.slot.server.wait_until_visible(&[self.changes.transaction.id]).await?;
+        let last = self.changes.transaction.id;
+        if std::mem::replace(&mut self.seen_transaction, last) != last {
+            self.source.slot.server.wait_until_visible(&[last]).await?;
         }
         *watch = self.source.watch(watch.shape.clone()).await?;
         (self.watched_at, self.shape_changed) = (Instant::now(), true);
@@ -232,24 +232,25 @@ impl PageReader {
                 }
             }
             Event::Insert | Event::Update => {
-                self.write_new_row()?;
+                self.changed.write_new_row(&self.source, &self.changes)?;
                 self.put(false);
             }
             Event::Delete => {
-                self.write_old_key()?;
+                self.changed.write_old_key(&self.source, &self.changes)?;
                 self.delete_old_key();
             }
             Event::Move => {
-                self.write_old_key()?;
-                self.write_new_row()?;
-                let is_unsettled = |settling: &Settling| !settling.trusts(&self.old_key, &self.changes.transaction);
+                self.changed.write_old_key(&self.source, &self.changes)?;
+                self.changed.write_new_row(&self.source, &self.changes)?;
+                let is_unsettled =
+                    |settling: &Settling| !settling.trusts(&self.changed.old_key, &self.changes.transaction);
                 if self.changes.lacks_values() && self.settling.as_ref().is_some_and(is_unsettled) {
                     Box::pin(self.put_from_source()).await?;
                 } else {
                     self.put(true);
                 }
                 // Two spellings of one value are two keys to Postgres, and one to us.
-                if self.old_key != self.key {
+                if self.changed.old_key != self.changed.key {
                     self.delete_old_key();
                 }
             }
@@ -278,39 +279,14 @@ impl PageReader {
         self.has_news |= std::mem::take(&mut self.open_rows);
     }
 
-    fn write_new_row(&mut self) -> Result<()> {
-        self.row.clear();
-        for (place, column) in self.source.columns.iter().enumerate() {
-            self.changes.after(place).write(column, &mut self.row)?;
-        }
-        self.key.clear();
-        self.source.keys.write(self.row.bytes(), &mut self.key)
-    }
-
-    fn write_old_key(&mut self) -> Result<()> {
-        self.row.clear();
-        for (place, column) in self.source.columns.iter().enumerate() {
-            match self.changes.before(place) {
-                Datum::Null => self.row.null(),
-                value => value.write(column, &mut self.row)?,
-            }
-        }
-        self.old_key.clear();
-        self.source.keys.write(self.row.bytes(), &mut self.old_key)
-    }
-
     fn put(&mut self, has_moved: bool) {
-        let (key, value) = (&self.key[..], self.row.bytes());
-        self.cutter.open_rows().push_change(match self.changes.lacks_values() {
-            true => Change::Patch { key, value, base: if has_moved { &self.old_key } else { key } },
-            false => Change::Row(Row { key, value: Some(value) }),
-        });
-        self.count(key.len() + value.len());
+        self.cutter.open_rows().push_change(self.changed.put(self.changes.lacks_values(), has_moved));
+        self.count(self.changed.key.len() + self.changed.row.bytes().len());
     }
 
     fn delete_old_key(&mut self) {
-        self.cutter.push(Row { key: &self.old_key, value: None });
-        self.count(self.old_key.len());
+        self.cutter.push(Row { key: &self.changed.old_key, value: None });
+        self.count(self.changed.old_key.len());
     }
 
     async fn put_from_source(&mut self) -> Result<()> {
@@ -318,10 +294,10 @@ impl PageReader {
         let (server, columns) = (&self.source.slot.server, &self.source.columns);
         server.wait_until_visible(&[self.changes.transaction.id]).await?;
         let found = table.look_up(server, columns, &self.changes.key_after(&table.key)?).await?;
-        settling.note_reread(&self.key);
-        found.iter().try_for_each(|found| write_row(found, columns, &mut self.row))?;
-        self.cutter.push(Row { key: &self.key, value: found.map(|_| self.row.bytes()) });
-        self.count(self.row.bytes().len());
+        settling.note_reread(&self.changed.key);
+        found.iter().try_for_each(|found| write_row(found, columns, &mut self.changed.row))?;
+        self.cutter.push(Row { key: &self.changed.key, value: found.map(|_| self.changed.row.bytes()) });
+        self.count(self.changed.row.bytes().len());
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 //! parser, so they cannot differ.
 
 mod address;
+mod changed_row;
 mod changes;
 mod connector;
 mod errors;
@@ -12,6 +13,7 @@ mod events;
 mod feed;
 mod login;
 mod prerequisites;
+mod reader;
 mod replication;
 mod scan;
 mod server;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tailwater_model::{Column, Identifier, Origin, Result, SourcePosition, SourceTime};
 
 use super::errors::{history_lost, malformed};
+use super::login::Purpose;
 use super::server::Server;
 use super::table::{Leaf, SourceColumn, SourceTable};
 use super::values::{TEXT, VARCHAR};
@@ -156,15 +157,17 @@ fn definitions(origin: &Origin, table: &SourceTable) -> Vec<Option<Definition>> 
     origin.columns.iter().map(|column| table.column(&column.name).map(Definition::of)).collect()
 }
 
-/// Whether a partition has rows from before the statement that attached it, or the partition above it. If the same
-/// transaction created it, which its row type shows, no other can have written any.
+/// Whether a partition has rows from before the statement that attached it, or a partition above it. If the same
+/// transaction created it, as the entry of a system column shows, no other can have written any. An age below zero
+/// has wrapped around.
 async fn came_with_rows(server: &Server, Leaf { oid, name, .. }: &Leaf) -> Result<bool> {
     let query = format!(
-        "SELECT 1 FROM pg_partition_ancestors({oid}) a JOIN pg_inherits i ON inhrelid = a.relid,
-            pg_class c JOIN pg_type t ON t.oid = reltype
-        WHERE c.oid = {oid} AND age(t.xmin) >= age(i.xmin) AND EXISTS (
-            SELECT FROM ONLY {name} r WHERE CASE WHEN r.xmin = i.xmin THEN r.cmin::text::int8 < i.cmin::text::int8
-                ELSE t.xmin <> i.xmin AND age(r.xmin) > age(i.xmin) END)"
+        "SELECT 1 FROM pg_partition_ancestors({oid}) a JOIN pg_inherits i ON inhrelid = a.relid, pg_attribute made
+        WHERE attrelid = {oid} AND attnum = -1 AND (inhrelid = {oid} OR age(made.xmin) NOT BETWEEN 0 AND age(i.xmin) - 1)
+            AND EXISTS (SELECT FROM ONLY {name} r WHERE CASE WHEN r.xmin = i.xmin
+                THEN r.cmin::text::int8 < i.cmin::text::int8
+                ELSE made.xmin <> i.xmin AND age(r.xmin) NOT BETWEEN 0 AND age(i.xmin) END)"
     );
-    Ok(!server.rows(&query).await?.is_empty())
+    // It may read all of the partition, which can take too long for a shared connection.
+    Ok(!server.open(Purpose::Queries).await?.rows(&query).await?.is_empty())
 }
