@@ -40,6 +40,7 @@ MOMENT = datetime(1969, 12, 31, 23, 59, 58, 123456)
         ("INTEGER[]", "ARRAY[1, NULL]", [1, None]),
         ("TEXT[]", "'{}'", []),
         ("NUMERIC(5, 2)[]", "ARRAY[1.5, -20]", [Decimal("1.50"), Decimal("-20.00")]),
+        ("NUMERIC[]", f"'{{1.50,{LONG}}}'", [Decimal("1.50"), Decimal(LONG)]),
         ("UUID[]", f"ARRAY['{ID}']", [ID]),
         ("INTERVAL[]", "ARRAY[INTERVAL '1 day', NULL]", [Interval(days=1), None]),
     ],

@@ -37,6 +37,8 @@ const CASES: [columnType: string, literal: string, value: Parameter][] = [
   ["INTEGER[]", "ARRAY[1, NULL]", [1, null]],
   ["TEXT[]", "'{}'", []],
   ["NUMERIC(5, 2)[]", "ARRAY[1.5, -20]", ["1.50", "-20.00"]],
+  ["NUMERIC[]", `'{1.50,${LONG}}'`, ["1.50", LONG]],
+  ["UUID[]", `ARRAY['${ID}']`, [ID]],
   ["INTERVAL[]", "ARRAY[INTERVAL '1 day', NULL]", [new Interval({ days: 1 }), null]],
 ];
 

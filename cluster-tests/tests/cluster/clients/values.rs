@@ -40,6 +40,7 @@ fn cases() -> Vec<(&'static str, &'static str, Value)> {
         ("INTEGER[]", "ARRAY[1, NULL]", Value::array([Some(1), None])),
         ("TEXT[]", "'{}'", Value::Array(Vec::new())),
         ("NUMERIC(5, 2)[]", "ARRAY[1.5, -20]", Value::array([numeric("1.50"), numeric("-20.00")])),
+        ("NUMERIC[]", "'{1.50,NaN}'", Value::array([numeric("1.50"), numeric("NaN")])),
         ("UUID[]", "ARRAY['123e4567-e89b-12d3-a456-426614174000']", Value::array([uuid])),
     ]
 }

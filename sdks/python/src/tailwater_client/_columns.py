@@ -68,6 +68,7 @@ def _values(field: Field, column: Array) -> list[Any]:
 
 def _special_times(column: Array) -> list[str | None] | None:
     """The text of each value that is on no calendar or clock, if there is one."""
+    numbers: Array
     if pa.types.is_date32(column.type):
         numbers, texts = column.view(pa.int32()), {2**31 - 1: "infinity", -(2**31): "-infinity"}
     elif pa.types.is_timestamp(column.type):
@@ -76,7 +77,7 @@ def _special_times(column: Array) -> list[str | None] | None:
         numbers, texts = column.view(pa.int64()), {86_400_000_000: "24:00:00"}
     else:
         return None
-    if texts.keys().isdisjoint(pc.min_max(numbers).as_py().values()):
+    if pc.min(numbers).as_py() not in texts and pc.max(numbers).as_py() not in texts:
         return None
     return [texts.get(number or 0) for number in numbers.to_pylist()]
 

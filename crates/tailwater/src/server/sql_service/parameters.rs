@@ -59,7 +59,14 @@ fn list(items: Vec<Parameter>) -> Result<ScalarValue> {
     if items.iter().any(|item| matches!(item.value, Some(Value::ArrayValue(_)))) {
         return Err(bad_value("an array cannot hold arrays").with_hint("Send it as JSON text"));
     }
+    let has_text = items.iter().any(|item| matches!(item.value, Some(Value::TextValue(_))));
     let mut items = items.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
+    // Where one numeric has had to become text, the other numbers follow it.
+    if !has_text && items.iter().any(|item| matches!(item, ScalarValue::Utf8(_))) {
+        for number in items.iter_mut().filter(|item| item.data_type().is_numeric()) {
+            *number = number.cast_to(&DataType::Utf8).map_err(bad_value)?;
+        }
+    }
     let item_type = items.iter().map(ScalarValue::data_type).try_fold(DataType::Null, common_type)?;
     for item in items.iter_mut().filter(|item| item.data_type() != item_type) {
         *item = item.cast_to(&item_type).map_err(|_| bad_value("the array's numbers do not fit in one type"))?;
