@@ -42,6 +42,7 @@ impl Session {
             "isMaster" | "ismaster" => {
                 let mut hello = doc! {"ismaster": true, "maxWireVersion": self.shared.api.wire_version()};
                 hello.extend(doc! {"minWireVersion": 0, "maxWriteBatchSize": 1000, "setName": "globaldb", "ok": 1.0});
+                hello.extend(doc! {"maxBsonObjectSize": 16 << 20, "maxMessageSizeBytes": 48_000_000});
                 if offers_sha_256 && command.contains_key("saslSupportedMechs") {
                     hello.insert("saslSupportedMechs", vec!["SCRAM-SHA-1", "SCRAM-SHA-256"]);
                 }

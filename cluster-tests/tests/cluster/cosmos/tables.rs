@@ -7,8 +7,6 @@ use tailwater_cluster_tests::literal;
 use super::{Account, FOLLOWED_APIS, assert_in_step, insert, soft_delete};
 use crate::fixtures::Pair;
 
-const DIFFERENCES: &str = "missing extra different";
-
 #[tokio::test]
 async fn a_table_is_loaded_followed_and_verified_on_every_api() {
     let pair = Pair::start().await;
@@ -30,7 +28,7 @@ async fn a_table_is_loaded_followed_and_verified_on_every_api() {
         // Only a comparison can find a real delete.
         collection.delete_one(doc! {"_id": 5}).await.unwrap();
         let found = sql.client().query_one(&format!("VERIFY CDC TABLE {table}"), &[]).await.unwrap();
-        assert_eq!(DIFFERENCES.split(' ').map(|name| found.get::<_, i64>(name)).collect::<Vec<_>>(), [0, 1, 0]);
+        assert_eq!(["missing", "extra", "different"].map(|name| found.get::<_, i64>(name)), [0, 1, 0]);
     })
     .await;
 }
@@ -53,18 +51,20 @@ async fn sync_does_not_trust_empty_pages() {
     let pair = Pair::start().await;
     Account::for_each_api(&pair, [Api::V3_6, Api::V4_2], async |account, sql| {
         let table = account.location.as_str();
-        let collection = account.create(&pair, table, 0..30).await;
+        // An empty collection has no earlier page to probe with.
+        let documents = if table == "v3_6" { 30 } else { 0 };
+        let collection = account.create(&pair, table, 0..documents).await;
         account.follow(&sql, table).await;
         account.gateway.throttle(Throttle { empty_pages: 1.0, ..Throttle::default() });
         insert(&collection, 30..31).await;
         tokio::select! {
             () = sql.sync(table) => panic!("SYNC returned with a write unread"),
-            // Twice the pages that make three partitions quiet, with a probe beside each.
-            () = account.wait_for_throttled(2 * 16 * 3 * 2) => {}
+            // Three partitions and their probes need over five seconds for so many, which is past any quiet spell.
+            () = account.wait_for_throttled(620) => {}
         }
         account.gateway.throttle(Throttle::default());
         sql.sync(table).await;
-        assert_eq!(sql.count(table).await, 31);
+        assert_eq!(sql.count(table).await, documents as u64 + 1);
     })
     .await;
 }

@@ -158,6 +158,9 @@ impl Partition {
     }
 
     fn move_past(&mut self, page: &ChangePage) {
+        if !page.is_empty() {
+            self.shared.probe.count_page();
+        }
         let (Some(token), place) = (page.token(), &mut self.standing.place) else { return };
         let before = std::mem::replace(&mut place.token, token.clone());
         place.witness = Witness::of(before, page).or(place.witness.take());

@@ -3,7 +3,10 @@
 //! The best such read is a page of the same partition from an earlier token, its [`Witness`], since that is throttled
 //! in the same way. A partition with no known document has only a query, which is throttled with an error.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use bson::{RawDocumentBuf, cstr, rawdoc};
+use parking_lot::Mutex;
 use tailwater_model::{ErrorKind, Result};
 use tokio::sync::OnceCell;
 
@@ -16,9 +19,28 @@ use crate::mongo::reply::Reply;
 pub(super) struct Probe {
     /// Empty if the service does not give them.
     first_tokens: OnceCell<Vec<RawDocumentBuf>>,
+    /// Pages with events, from any partition.
+    pages: AtomicU64,
+    /// What `pages` was when the collection was last found empty.
+    empty_at: Mutex<Option<u64>>,
 }
 
 impl Probe {
+    pub fn count_page(&self) {
+        self.pages.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// A collection that was empty and now is not owes an event, however well its queries are answered.
+    async fn answers_query(&self, collection: &Collection) -> Result<bool> {
+        let pages = self.pages.load(Ordering::SeqCst);
+        let Some(is_found) = has_document(collection, None).await? else { return Ok(false) };
+        let mut empty_at = self.empty_at.lock();
+        if !is_found {
+            *empty_at = Some(pages);
+        }
+        Ok(!is_found || *empty_at != Some(pages))
+    }
+
     /// One attempt to learn whether the service answers reads of a partition just now. It may find or lose a witness.
     pub async fn is_answered(
         &self,
@@ -32,7 +54,7 @@ impl Probe {
                 let page = unless_refused(collection.watch(token, 1).await)?;
                 *witness = page.and_then(|(_, page)| Witness::of(token.clone(), &page));
             }
-            return Ok(witness.is_some() || has_document(collection, None).await?.is_some());
+            return Ok(witness.is_some() || self.answers_query(collection).await?);
         };
         let is_lost = match unless_refused(collection.watch(&known.token, 1).await)? {
             Some((_, page)) if !page.is_empty() => return Ok(true),
