@@ -30,6 +30,14 @@ pub(crate) fn name_columns(items: &mut [SelectItem], reserved: &[String], is_col
     if items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))) {
         taken.extend(["_id".to_owned(), "doc".to_owned()]);
     }
+    if items.iter().any(|item| matches!(item, SelectItem::Wildcard(_))) {
+        // `*` has every column that is named beside it, but for the pseudo-columns.
+        let named = items.iter().filter_map(|item| match item {
+            SelectItem::UnnamedExpr(expr) => column_name(expr).filter(|name| !name.starts_with('$')),
+            _ => None,
+        });
+        taken.extend(named);
+    }
     // Columns and aliases have first pick, since the rest of the query may refer to them.
     let mut unnamed = Vec::new();
     for (position, item) in items.iter_mut().enumerate() {

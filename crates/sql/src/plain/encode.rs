@@ -1,6 +1,6 @@
 //! A query's batches as the rows that a shard stores, cut to the size of an entry.
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::AsArray;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tailwater_model::limits::ENTRY_TARGET_BYTES;
@@ -12,20 +12,38 @@ use crate::query::Rows;
 /// Room for an event with both images of the largest document, and well within one message between nodes.
 const MAX_ROW_BYTES: usize = 64 << 20;
 
-/// With no columns, the batches hold the keys of rows to delete. The last part may be empty.
-pub(super) fn parts(batches: Rows, columns: Option<&[Column]>) -> BoxStream<'static, Result<RowBatch>> {
-    let (mut encoder, mut cutter) = (columns.map(RowEncoder::new), Cutter::default());
-    let encode = move |batch: Result<Option<RecordBatch>>| {
-        match (batch?, &mut encoder) {
-            (Some(batch), Some(encoder)) => encoder.encode(&batch, |row| cutter.push(&[], Some(row)))?,
-            (Some(batch), None) => {
-                batch.column(0).as_binary::<i32>().iter().flatten().try_for_each(|key| cutter.push(key, None))?;
-            }
-            (None, _) => cutter.full.push(Ok(cutter.open.take())),
+type Parts = BoxStream<'static, Result<RowBatch>>;
+
+pub(super) fn rows(batches: Rows, columns: &[Column]) -> Parts {
+    let mut encoder = RowEncoder::new(columns);
+    cut(batches, move |batch, cutter| encoder.encode(&batch, |row| cutter.push(&[], Some(row))))
+}
+
+/// The batches have one column, of stored keys.
+pub(super) fn deletions(batches: Rows) -> Parts {
+    cut(batches, |batch, cutter| {
+        batch.column(0).as_binary::<i32>().iter().flatten().try_for_each(|key| cutter.push(key, None))
+    })
+}
+
+pub(super) fn verbatim(pages: Parts) -> Parts {
+    cut(pages, |page, cutter| page.iter().try_for_each(|row| cutter.push(&[], row.value)))
+}
+
+/// The last part may be empty.
+fn cut<T: Send + 'static>(
+    items: BoxStream<'static, Result<T>>,
+    mut push: impl FnMut(T, &mut Cutter) -> Result<()> + Send + 'static,
+) -> Parts {
+    let mut cutter = Cutter::default();
+    let parts = move |item: Result<Option<T>>| {
+        match item? {
+            Some(item) => push(item, &mut cutter)?,
+            None => cutter.full.push(Ok(cutter.open.take())),
         }
         Ok::<_, Error>(stream::iter(std::mem::take(&mut cutter.full)))
     };
-    batches.map_ok(Some).chain(stream::iter([Ok(None)])).map(encode).try_flatten().boxed()
+    items.map_ok(Some).chain(stream::iter([Ok(None)])).map(parts).try_flatten().boxed()
 }
 
 #[derive(Default)]

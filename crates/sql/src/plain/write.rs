@@ -15,7 +15,7 @@ use tailwater_catalog::Catalog;
 use tailwater_model::{Column, ErrorKind, RequestId, Result, RowBatch, TableName};
 
 use super::assign::{Filled, columns_of};
-use super::reads::Read;
+use super::reads::{Read, Verbatim};
 use super::{Begun, Target, Transaction, encode};
 use crate::error::{carry, from_datafusion};
 use crate::plan::{Planner, Resolved};
@@ -54,8 +54,14 @@ pub(crate) struct Written {
 struct Planned {
     resolved: Resolved,
     target: Target,
-    /// `None` if the plan gives keys.
-    columns: Option<Vec<Column>>,
+    gives: Gives,
+}
+
+enum Gives {
+    Rows(Vec<Column>),
+    Keys,
+    /// The plan need not run.
+    Verbatim(Verbatim),
 }
 
 impl Write {
@@ -102,7 +108,7 @@ impl Write {
         let (mut resolved, filled, target, columns) = match &self.sink {
             Sink::Deletions(name) => {
                 let target = Target::Delete(existing(name)?.id);
-                return Ok(Planned { resolved: resolve(None)?, target, columns: None });
+                return Ok(Planned { resolved: resolve(None)?, target, gives: Gives::Keys });
             }
             Sink::Table { name, columns } => {
                 let table = existing(name)?;
@@ -118,8 +124,11 @@ impl Write {
                 (resolved, Filled::all(columns.clone()), target, columns)
             }
         };
+        if let Some(rows) = Verbatim::of(&resolved.plan, &columns).filter(|_| filled.columns == columns) {
+            return Ok(Planned { resolved, target, gives: Gives::Verbatim(rows) });
+        }
         resolved.plan = filled.project(planner, resolved.plan, &columns)?;
-        Ok(Planned { resolved, target, columns: Some(columns) })
+        Ok(Planned { resolved, target, gives: Gives::Rows(columns) })
     }
 }
 
@@ -171,10 +180,18 @@ pub(crate) async fn run_here(engine: &Engine, write: &Arc<Write>, request: &Requ
     let catalog = engine.node.backend.catalog().await?;
     let (planner, planning, parameters) = (Arc::clone(&engine.planner), Arc::clone(write), request.parameters.clone());
     let plan = async move { planning.plan(&planner, catalog, parameters).map_err(from_datafusion) };
-    let Planned { resolved, target, columns } = engine.executor.run(plan).await?;
+    let plain = engine.node.backend.plain()?;
+    let Planned { resolved, target, gives } = match engine.executor.run(plan).await {
+        Ok(planned) => planned,
+        // An earlier attempt may have committed before the table was dropped, or the stream attached.
+        Err(refusal) => match plain.begin(Target::Nothing, Vec::new(), id).await? {
+            Begun::Over(rows) => return Ok(write.written(rows, Vec::new())),
+            Begun::Open(..) => return Err(refusal),
+        },
+    };
     let reads: Vec<Arc<Read>> = resolved.reads.iter().filter(|read| read.consumes()).cloned().collect();
     let streams = reads.iter().map(|read| read.stream.clone()).collect();
-    let (cursors, mut transaction) = match engine.node.backend.plain()?.begin(target, streams, id).await? {
+    let (cursors, mut transaction) = match plain.begin(target, streams, id).await? {
         Begun::Over(rows) => return Ok(write.written(rows, Vec::new())),
         Begun::Open(cursors, transaction) => (cursors, transaction),
     };
@@ -182,8 +199,12 @@ pub(crate) async fn run_here(engine: &Engine, write: &Arc<Write>, request: &Requ
 
     // Only now, so that the query sees what the stream's last consumer wrote.
     let (mut notices, batches) = query::start_here(engine, request, resolved).await?;
-    let parts = query::pump(engine.executor.handle(), encode::parts(batches, columns.as_deref()));
-    let last = stage_all_but_last(transaction.as_mut(), parts).await?;
+    let parts = match gives {
+        Gives::Rows(columns) => encode::rows(batches, &columns),
+        Gives::Keys => encode::deletions(batches),
+        Gives::Verbatim(rows) => encode::verbatim(rows.pages()),
+    };
+    let last = stage_all_but_last(transaction.as_mut(), query::pump(engine.executor.handle(), parts)).await?;
     let mut consumed = Vec::new();
     for read in reads {
         let (end, notice) = engine.executor.run(async move { read.finish().await }).await?;

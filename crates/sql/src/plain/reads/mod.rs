@@ -6,6 +6,7 @@
 mod feed;
 mod spool;
 mod table;
+mod verbatim;
 mod wildcards;
 
 use std::collections::BTreeSet;
@@ -24,6 +25,7 @@ use tailwater_model::{Column, ColumnType, Error, ErrorKind, SourceKind, Stream};
 
 use self::feed::Feed;
 pub(crate) use self::table::StreamTable;
+pub(crate) use self::verbatim::Verbatim;
 pub(crate) use self::wildcards::{dollar_names, hide_pseudo_columns};
 use crate::error::{carry, refuse};
 use crate::parse::{Limit, ReadCall, bad_limit};

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -19,12 +19,12 @@ use tailwater_model::{Column, RowBatch};
 
 use super::{ROW_NUMBER, Read};
 use crate::error::carry;
-use crate::scan::{event_batch, event_schema};
+use crate::scan::EventColumns;
 
 #[derive(Clone)]
 pub(crate) struct StreamTable {
     pub(super) read: Arc<Read>,
-    schema: SchemaRef,
+    pub columns: EventColumns,
     /// The columns that `*` leaves out.
     pub(super) pseudo_columns: Vec<String>,
 }
@@ -37,7 +37,7 @@ impl StreamTable {
         pseudo.retain(|column| named.contains(&column.name));
         let pseudo_columns = pseudo.iter().map(|column| column.name.clone()).collect();
         columns.extend(pseudo);
-        Self { schema: event_schema(read.source, &columns), read, pseudo_columns }
+        Self { columns: EventColumns::new(read.source, &columns), read, pseudo_columns }
     }
 }
 
@@ -50,7 +50,7 @@ impl fmt::Debug for StreamTable {
 #[async_trait]
 impl TableProvider for StreamTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(&self.schema)
+        Arc::clone(self.columns.schema())
     }
 
     fn table_type(&self) -> TableType {
@@ -64,43 +64,35 @@ impl TableProvider for StreamTable {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let schema = match projection {
-            Some(projection) => Arc::new(self.schema.project(projection)?),
-            None => Arc::clone(&self.schema),
-        };
+        let scan = Arc::new(Self { columns: self.columns.project(projection)?, ..self.clone() });
         let mut demand = self.read.demand.lock();
-        demand.columns.extend(schema.fields().iter().map(|field| field.name().clone()));
+        demand.columns.extend(scan.columns.origins().map(|column| column.name.clone()));
         demand.passes += 1;
-        let scan = Arc::new(Self { schema: Arc::clone(&schema), ..self.clone() });
+        let schema = Arc::clone(scan.columns.schema());
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], false, None)?))
     }
 }
 
 impl PartitionStream for StreamTable {
     fn schema(&self) -> &SchemaRef {
-        &self.schema
+        self.columns.schema()
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (feed, source, schema) = (self.read.feed(), self.read.source, Arc::clone(&self.schema));
-        let columns = feed.columns.clone();
-        let (read_number, mut next_row) = (feed.number as i64, 1);
+        let (feed, columns, mut next_row) = (Arc::clone(self.read.feed()), self.columns.clone(), 1);
+        let pages = feed.pass();
         let batch = move |page: tailwater_model::Result<RowBatch>| {
             let page = page.map_err(carry)?;
-            let events = event_batch(source, &columns, &page).map_err(carry)?;
             let numbers = next_row..next_row + page.len() as i64;
             next_row = numbers.end;
-            let column = |field: &FieldRef| -> ArrayRef {
-                match events.column_by_name(field.name()) {
-                    Some(column) => Arc::clone(column),
-                    None if field.name() == ROW_NUMBER => Arc::new(Int64Array::from_iter_values(numbers.clone())),
-                    None => Arc::new(Int64Array::from_value(read_number, page.len())),
-                }
+            let of_engine = |field: &Field| -> ArrayRef {
+                Arc::new(match field.name() == ROW_NUMBER {
+                    true => Int64Array::from_iter_values(numbers.clone()),
+                    false => Int64Array::from_value(feed.number as i64, page.len()),
+                })
             };
-            let options = RecordBatchOptions::new().with_row_count(Some(page.len()));
-            let columns = schema.fields().iter().map(column).collect();
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
+            columns.batch(&feed.columns, &page, of_engine).map_err(carry)
         };
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), feed.pass().map(batch)))
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(self.columns.schema()), pages.map(batch)))
     }
 }

@@ -103,11 +103,10 @@ impl PlainBackend for Backend {
     }
 
     async fn read(&self, stream: Stream, from: Option<ReadPosition>, request: ReadRequest) -> Result<Pages> {
-        let from = match from {
-            Some(from) => from,
-            None => self.0.peek_position(&stream).await?,
-        };
-        self.0.connector_of(&stream).await?.read(&stream.origin, &from, &request).await
+        match from {
+            Some(from) => self.0.connector_of(&stream).await?.read(&stream.origin, &from, &request).await,
+            None => self.0.peek(&stream, &request).await,
+        }
     }
 
     async fn details(&self, catalog: &Catalog) -> HashMap<StreamId, StreamDetails> {

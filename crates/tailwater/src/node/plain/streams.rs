@@ -10,12 +10,12 @@ use tailwater_catalog::Catalog;
 use tailwater_connectors::Connector;
 use tailwater_consensus::blocking;
 use tailwater_ingest::Replica;
-use tailwater_model::events::{Exception, ReadPosition, StreamDetails};
+use tailwater_model::events::{Exception, ReadPosition, ReadRequest, StreamDetails};
 use tailwater_model::{
     Error, ErrorKind, KeyRange, Location, RequestId, Result, RowBatch, ShardId, SourcePosition, Stream, StreamId,
     codec, failpoint,
 };
-use tailwater_sql::plain::{Consumed, Target};
+use tailwater_sql::plain::{Consumed, Pages, Target};
 use tailwater_store::plain::{Consumption, Operation, record_of};
 use tokio::time::timeout;
 
@@ -25,6 +25,7 @@ use crate::node::member::Member;
 
 /// How long `information_schema.streams` waits for the shard, and then for a source.
 const DETAILS_PATIENCE: Duration = Duration::from_secs(4);
+const PEEK_RETRIES: usize = 20;
 
 pub(super) fn consumption(replica: &Replica, stream: StreamId) -> Consumption {
     replica
@@ -78,8 +79,24 @@ impl Member {
         }
     }
 
+    pub(super) async fn peek(&self, stream: &Stream, request: &ReadRequest) -> Result<Pages> {
+        let (connector, mut from) = (self.connector_of(stream).await?, self.peek_position(stream).await?);
+        for _ in 0..PEEK_RETRIES {
+            let lost = match connector.read(&stream.origin, &from, request).await {
+                Err(error) if error.kind == ErrorKind::HistoryLost => error,
+                read => return read,
+            };
+            // A commit since then may have let the source discard what lay at that position.
+            if std::mem::replace(&mut from, self.peek_position(stream).await?) == from {
+                return Err(lost);
+            }
+        }
+        let message = format!("stream {} is being consumed faster than a peek can start", stream.name);
+        Err(Error::new(ErrorKind::WrongState, message).with_hint("Try again, or pause what consumes it"))
+    }
+
     /// Just after what statements have consumed, or the stream's CDC table has applied.
-    pub(super) async fn peek_position(&self, stream: &Stream) -> Result<ReadPosition> {
+    async fn peek_position(&self, stream: &Stream) -> Result<ReadPosition> {
         let catalog = self.catalog.current();
         if let Some(table) = stream.held_by.and_then(|table| catalog.table_by_id(table))
             && let Some(source) = self.ask(table.shard(), Ask::Held { table: table.id, stream: stream.id }).await?
