@@ -4,8 +4,6 @@ mod endings;
 mod examples;
 mod large;
 mod limits;
-#[path = "../types/mod.rs"]
-mod types;
 
 use bson::Document;
 use mongodb::Collection;

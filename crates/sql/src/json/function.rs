@@ -35,7 +35,7 @@ pub(crate) enum Function {
     String,
     /// From JSON text, or from a number, boolean or time.
     Parse,
-    /// `(json, NULL of the wanted type, whether a failure is NULL)`.
+    /// `(json, NULL of the wanted type, whether a failure is NULL, the type's name)`. The name tells zones apart.
     Cast,
     /// `(JSON, text or double, whether a failure is NULL)`: the cast to `NUMERIC` with no scale.
     Numeric,
@@ -120,7 +120,7 @@ impl Function {
                 Ok(value.compare_text("").is_some() && write_scalar_text(value, text)?)
             }),
             (Self::Parse, []) => super::cast::to_json(first),
-            (Self::Cast, [wanted, ColumnarValue::Scalar(ScalarValue::Boolean(Some(safe)))]) => {
+            (Self::Cast, [wanted, ColumnarValue::Scalar(ScalarValue::Boolean(Some(safe))), _]) => {
                 super::cast::from_json(first, &wanted.data_type(), *safe)
             }
             (Self::Numeric, [ColumnarValue::Scalar(ScalarValue::Boolean(Some(safe)))]) => {

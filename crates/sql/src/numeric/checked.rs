@@ -76,14 +76,15 @@ fn cast(operand: Expr, wanted: &DataType, safe: bool) -> Result<Expr> {
         Expr::Literal(ScalarValue::Float64(Some(number)), _) if wanted.is_integer() => lit(number.round()),
         other => other,
     };
-    Checked::Cast { safe }.call([operand, lit(ScalarValue::try_from(wanted)?)])
+    Checked::Cast { safe }.call([operand, lit(ScalarValue::try_from(wanted)?), lit(wanted.to_string())])
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Checked {
     /// On two integers of one type, or on two decimals.
     Arithmetic(Operator),
-    /// `(value, NULL of the wanted type)`. If it is safe, a failure is NULL.
+    /// `(value, NULL of the wanted type, that type's name)`. If it is safe, a failure is NULL. Without the name the
+    /// optimizer would take two casts for one, since it holds timestamps of different zones equal.
     Cast { safe: bool },
     /// `(interval)`: an equal one that sorts by its length.
     Justified,
@@ -133,7 +134,7 @@ impl ScalarUDFImpl for Checked {
             (Self::Arithmetic(operator), [left, right]) => {
                 BinaryTypeCoercer::new(left, operator, right).get_result_type()
             }
-            (Self::Cast { .. }, [_, wanted]) | (Self::Justified, [wanted]) => Ok(wanted.clone()),
+            (Self::Cast { .. }, [_, wanted, _]) | (Self::Justified, [wanted]) => Ok(wanted.clone()),
             _ => internal_err!("{} has arguments that it does not take", self.name()),
         }
     }
@@ -161,7 +162,7 @@ impl ScalarUDFImpl for Checked {
                 }
                 _ => cause,
             }),
-            (Self::Cast { safe }, [values, _]) => on_arrays(values, |values| convert::cast(values, wanted, safe)),
+            (Self::Cast { safe }, [values, ..]) => on_arrays(values, |values| convert::cast(values, wanted, safe)),
             (Self::Justified, [intervals]) => on_arrays(intervals, moments::justified),
             _ => internal_err!("{} has arguments that it does not take", self.name()),
         }

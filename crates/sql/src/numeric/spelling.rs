@@ -37,8 +37,10 @@ pub(super) fn cast(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<A
         // Only the name of a zone or of a list's item can differ.
         Ok(converted) => Ok(cast_with_options(&converted, wanted, &options)?),
         Err(_) if values.len() > 1 => {
-            let each = (0..values.len()).map(|row| cast(&values.slice(row, 1), wanted, safe));
-            Ok(concat(&each.collect::<Result<Vec<_>>>()?.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+            let (first, second) = (values.len() / 2, values.len().div_ceil(2));
+            let halves =
+                [cast(&values.slice(0, first), wanted, safe)?, cast(&values.slice(first, second), wanted, safe)?];
+            Ok(concat(&[&halves[0], &halves[1]])?)
         }
         // Arrow knows a few spellings more, such as the names of zones.
         Err(_) if wanted.is_temporal() => Ok(cast_with_options(values, wanted, &options)?),

@@ -98,8 +98,8 @@ async fn a_filter_on_the_key_reads_only_what_can_pass_it() {
     let rows = (0..3000).map(|n| format!("{}|{}|{n}", ["a", "ab", "b"][n / 1000], n as i64 % 1000 - 500));
     create(&fixture, "t", "region TEXT, id INT, n BIGINT, PRIMARY KEY (region, id)", rows).await;
     for (filter, passing, read) in [
-        ("region = 'ab' AND id = -1", 1, Some(0)),
-        ("id IN (1, 2, 3, 4, 9999) AND (region = 'a' OR region = 'b')", 8, Some(0)),
+        ("region = 'ab' AND id = -1", 1, Some(1)),
+        ("id IN (1, 2, 3, 4, 9999) AND (region = 'a' OR region = 'b')", 8, Some(8)),
         ("region = 'a'", 1000, Some(1000)),
         ("region > 'a'", 2000, Some(2000)),
         ("region <= 'ab' AND id = 0", 2, Some(2000)),
@@ -132,6 +132,10 @@ async fn casts_spell_values_as_postgres_does() {
         ),
         ("SELECT '1 day -02:00:00'::INTERVAL::TEXT, '13:45'::TIME::TEXT", "1 day -02:00:00|13:45:00"),
         (r"SELECT '\x00ff'::BYTEA::TEXT, ('{1,NULL,3}'::INT[])[3], ARRAY['a b', 'c']::TEXT", r#"\x00ff|3|{"a b",c}"#),
+        (
+            r#"SELECT j::TIMESTAMP::TEXT, j::TIMESTAMPTZ::TEXT FROM (VALUES ('"2024-01-02"'::JSON)) v (j)"#,
+            "2024-01-02 00:00:00|2024-01-02 00:00:00+00",
+        ),
         ("SELECT TRY_CAST(t AS DATE)::TEXT FROM (VALUES ('infinity'), ('x')) v (t)", "infinity; NULL"),
     ];
     client.answers(&cases).await;

@@ -132,7 +132,9 @@ impl Scope<'_> {
 
     fn cast(&self, operand: Expr, wanted: &DataType, safe: bool) -> Result<Expr> {
         let found = self.type_of(&operand)?;
-        let of_scalar = |json| Ok(Function::Cast.call([json, lit(ScalarValue::try_from(wanted)?), lit(safe)]));
+        let of_scalar = |json| {
+            Ok(Function::Cast.call([json, lit(ScalarValue::try_from(wanted)?), lit(safe), lit(wanted.to_string())]))
+        };
         match (Function::Value.arguments_in(&operand), wanted) {
             _ if found == *wanted => Ok(operand),
             (_, &JSON) if safe => refuse("TRY_CAST cannot make JSON", "Write CAST"),
