@@ -60,6 +60,12 @@ async fn csv_disarms_formulas_and_leaves_numbers_alone() {
 }
 
 #[tokio::test]
+async fn infinite_times_are_printed() {
+    let query = "SELECT 'infinity'::DATE AS d, 'infinity'::TIMESTAMP AS t";
+    assert_eq!(run(sql(&Node::started().await, "csv", query)).await.ok(), "d,t\ninfinity,infinity\n");
+}
+
+#[tokio::test]
 async fn a_file_gives_the_same_rows_however_it_was_saved() {
     let node = Node::started().await;
     let script = "-- it's a comment; really\nSET statement_timeout = '77s';;\n/* a /* nested; */ one; */\n\
@@ -132,6 +138,8 @@ async fn an_error_points_at_its_place_and_suggests_the_fix() {
     ] {
         run(sql(&node, "table", statement)).await.fails(&[excerpt, &format!("hint: Did you mean {meant}?")]);
     }
+    let ran = run(sql(&node, "table", "SELECT * FROM orders 5")).await.fails(&["|                      ^\n"]);
+    assert!(!ran.stderr.contains("ORDER"), "{ran:?}");
     for statement in ["CRAETE LOCATION l WITH (PASWORD 'hush')", "ALTER LOCATON l SET (PW = 'hush')"] {
         let ran = run(sql(&node, "table", statement)).await.fails(&["syntax error"]);
         assert!(!ran.stderr.contains("hush"), "{ran:?}");

@@ -77,7 +77,8 @@ async fn it_shows_a_load_an_error_and_an_application_with_names_as_text() {
 
     pair.create("small", 12).await;
     pair.sql.run(&start_application(pair.mongo.url(), "app.small")).await;
-    browser.wait_for("#applications tr", "archiverunning12").await;
+    let row = ["archive", "running", "s (MongoDBReader) → t (FileWriter)", "12"].map(str::to_owned);
+    browser.wait_until("#applications td", |cells| cells.starts_with(&row)).await;
     browser.assert_no_errors().await;
 }
 

@@ -69,7 +69,10 @@ fn syntax_place(message: &str, sql: &str) -> Option<Range<usize>> {
 fn mistyped_keyword(sql: &str, place: &Range<usize>) -> Option<(Range<usize>, &'static str)> {
     let before = sql[..place.start].trim_end();
     let previous = before.trim_end_matches(is_word_character).len()..before.len();
-    let could_be_alias = !before[..previous.start].ends_with('.');
+    let earlier = before[..previous.start].trim_end();
+    let earlier_word = &earlier[earlier.trim_end_matches(is_word_character).len()..];
+    let could_be_alias =
+        !earlier.ends_with(['.', ',']) && !vocabulary::keywords().any(|known| known.eq_ignore_ascii_case(earlier_word));
     [place.clone()].into_iter().chain(could_be_alias.then_some(previous)).find_map(|range| {
         let word = &sql[range.clone()];
         let keyword = nearest(word, vocabulary::keywords()).filter(|keyword| !keyword.eq_ignore_ascii_case(word));

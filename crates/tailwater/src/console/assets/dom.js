@@ -42,7 +42,7 @@ function patch(shown, wanted) {
 const TONES = {
   good: ["streaming", "up", "running"],
   busy: ["loading", "draining", "quiescing"],
-  warn: ["retrying", "electing"],
+  warn: ["retrying", "electing", "behind"],
   bad: ["error", "down"],
 };
 

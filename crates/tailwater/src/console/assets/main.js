@@ -29,7 +29,8 @@ function record(topic, answer) {
     answer.rows.forEach((table) => (table.name = format.tableName(table)));
     const counters = (table) => (table.worker == null ? null : [table.rows_loaded, table.changes_applied]);
     histories.tables.record(answer, (table) => [table.name, counters(table), table.lag_seconds]);
-    const fold = (values, combine) => values.reduce((all, value) => (value == null ? all : combine(all ?? 0, value)), null);
+    const fold = (values, combine) =>
+      values.reduce((all, value) => (value == null ? all : combine(all ?? 0, value)), null);
     const lags = answer.rows.filter((table) => RUNNING.includes(table.state)).map((table) => table.lag_seconds);
     const rate = fold(answer.rows.map((table) => table.series.rate), (a, b) => a + b);
     totals.add({ at: answer.at, rate, lag: fold(lags, Math.max) });

@@ -7,6 +7,7 @@ import { countStates } from "./tables.js";
 
 const MAX_PROBLEMS = 5;
 const MAX_NAMES = 3;
+const HIGH_LAG_SECONDS = 60;
 
 export function showSummary(tables, totals) {
   const counts = countStates(tables);
@@ -14,6 +15,7 @@ export function showSummary(tables, totals) {
   const sum = (read) => loading.reduce((total, table) => total + read(table), 0);
   const expected = sum((table) => Math.max(table.rows_estimated ?? 0, table.rows_loaded));
   const loaded = expected > 0 && `loads ${Math.floor((100 * sum((table) => table.rows_loaded)) / expected)}% done`;
+  const legend = counts.map(([state, count]) => h(`span.${tone(state)}`, {}, `${format.count(count)} ${state}`));
   show(
     "summary",
     h(
@@ -22,7 +24,7 @@ export function showSummary(tables, totals) {
       h("h3", {}, "Tables", h("span.quiet", {}, loaded)),
       h("p.figure", {}, format.count(tables.length)),
       stack(counts.map(([state, count]) => [tone(state), count])),
-      h("p.legend", {}, counts.map(([state, count]) => h(`span.${tone(state)}`, {}, `${format.count(count)} ${state}`))),
+      h("p.legend", {}, legend),
     ),
     h("section.card", {}, figure("Rows and changes", totals, "rate")),
     h("section.card", {}, figure("Longest lag", totals, "lag")),
@@ -51,9 +53,9 @@ export function showCluster(nodes, shards) {
 }
 
 function replica(shard, { node }) {
-  const [kind, role] =
-    shard.leader == null ? ["leaderless", "no leader"] : shard.leader === node ? ["leader", "leader"] : ["follower", "replica"];
-  const facts = [role, format.counted(shard.tables, "table"), shard.leader && format.bytes(shard.bytes), !shard.settled && "moving"];
+  const kind = shard.leader == null ? "leaderless" : shard.leader === node ? "leader" : "follower";
+  const facts = [kind, format.counted(shard.tables, "table")];
+  if (shard.leader) facts.push(format.bytes(shard.bytes), !shard.settled && "moving");
   return h(`span.shard.${kind}`, { title: `Shard ${shard.shard}: ${facts.filter(Boolean).join(", ")}` }, shard.shard);
 }
 
@@ -73,6 +75,9 @@ export function findProblems({ nodes, shards, tables, applications }) {
   for (const row of [...tables, ...applications].filter((row) => row.last_error)) {
     if (!["error", "retrying", "running", "quiescing"].includes(row.state)) continue;
     add(row.state === "error" ? "error" : "retrying", row.name ?? row.application_name, row.last_error);
+  }
+  for (const table of tables.filter((table) => table.state === "streaming" && table.lag_seconds > HIGH_LAG_SECONDS)) {
+    add("behind", table.name, "Over a minute behind. If that lasts, the worker or the source is overloaded.");
   }
   return [...problems.values()].sort((a, b) => (tone(b.state) === "bad") - (tone(a.state) === "bad"));
 }

@@ -40,7 +40,7 @@ export function showTables(tables) {
   const counts = countStates(tables);
   if (view.state && !counts.some(([state]) => state === view.state)) counts.push([view.state, 0]);
   const chip = ([state, count]) =>
-    button("state", state, { "aria-pressed": String(state === view.state) }, `${state || "all"} ${format.count(count)}`);
+    button("state", state, { "aria-pressed": String(state === view.state) }, state || "all", " ", format.count(count));
   show("states", [["", tables.length], ...counts].map(chip));
   if (tables.length === 0) {
     const command = h("code", {}, "tailwater mirror mongodb://localhost:27017 'app.$'");
@@ -52,7 +52,8 @@ export function showTables(tables) {
   found.sort((a, b) => (COLUMNS[view.sort][2](a, b) || COLLATOR.compare(a.name, b.name)) * (view.reversed ? -1 : 1));
   view.page = Math.max(0, Math.min(view.page, Math.ceil(found.length / PAGE_ROWS) - 1));
   const page = found.slice(view.page * PAGE_ROWS, (view.page + 1) * PAGE_ROWS);
-  const list = h("table", {}, h("thead", {}, h("tr", {}, Object.entries(COLUMNS).map(heading))), h("tbody", {}, page.map(rows)));
+  const head = h("thead", {}, h("tr", {}, Object.entries(COLUMNS).map(heading)));
+  const list = h("table", {}, head, h("tbody", {}, page.map(rows)));
   show(
     "tables",
     h("div.scroll", {}, list),
@@ -86,7 +87,8 @@ function rows(table) {
   const isOpen = table.name === view.open;
   // Without a worker, the counts are not zero but unknown.
   const known = (value) => (table.worker == null ? null : value);
-  const trend = (key, text) => h("td.number", {}, h("div.trend", {}, sparkline(table.series, key), h("span", {}, text)));
+  const trend = (key, text) =>
+    h("td.number", {}, h("div.trend", {}, sparkline(table.series, key), h("span", {}, text)));
   const figures = () => [
     h("td.number", {}, progress(table), format.count(known(table.rows_loaded))),
     h("td.number", {}, format.count(known(table.changes_applied))),
