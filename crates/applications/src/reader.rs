@@ -200,8 +200,10 @@ impl Reader {
 
     /// Where a feed of the changes from now on starts.
     pub async fn position_now(&self, namespace: &str, identity: Option<Bytes>) -> Result<SourcePosition> {
+        // This also refuses an account whose API has no change streams.
+        let whole_through = self.open(namespace, identity)?.now().await?;
         if !self.settings.is_cosmos() {
-            return Ok(SourcePosition { token: None, whole_through: self.open(namespace, identity)?.now().await? });
+            return Ok(SourcePosition { token: None, whole_through });
         }
         let (object, options) = (namespace.to_owned(), self.settings.stream_options.clone());
         Ok(self.connector.create_stream(&StreamRequest { object, columns: Vec::new(), options }).await?.position)

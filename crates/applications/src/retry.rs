@@ -60,12 +60,15 @@ impl<'a> Retries<'a> {
             None => (FIRST_DELAY * (1 << self.failures.min(8))).min(MAX_DELAY),
         };
         tracing::warn!(application = self.run.name, %error, "delivery will retry");
-        {
-            let mut troubles = self.run.troubles.lock();
-            let unused = troubles.last_key_value().map_or(0, |(number, _)| number + 1);
-            troubles.insert(*self.shown_as.get_or_insert(unused), error);
-        }
+        self.show(error);
         self.run.until_halted(tokio::time::sleep(delay)).await
+    }
+
+    /// Makes this the application's last error, until the task next gets anywhere.
+    pub fn show(&mut self, error: Error) {
+        let mut troubles = self.run.troubles.lock();
+        let unused = troubles.last_key_value().map_or(0, |(number, _)| number + 1);
+        troubles.insert(*self.shown_as.get_or_insert(unused), error);
     }
 }
 

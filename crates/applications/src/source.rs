@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tailwater_model::Result;
+use tailwater_model::{Error, ErrorKind, Result};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
@@ -80,6 +80,18 @@ impl Tasks {
         }
     }
 
+    /// A collection that is named in full and has not been seen is most likely misspelt.
+    fn missing(&self) -> Option<Error> {
+        let selection = &self.flow.reader.settings.collections;
+        let named =
+            selection.include.iter().filter(|one| !one.wildcard && selection.contains(&one.database, &one.collection));
+        let name = named.map(ToString::to_string).find(|name| !self.started.contains(name))?;
+        Some(
+            Error::new(ErrorKind::NotFound, format!("there is no collection {name}"))
+                .with_hint("Names are case-sensitive"),
+        )
+    }
+
     /// Starts collections as they appear. To quiesce, it looks once and leaves the rest to the caller.
     async fn watch(&mut self, mut retries: Retries<'_>, who: &str) -> Result<()> {
         let flow = self.flow.clone();
@@ -101,6 +113,11 @@ impl Tasks {
                     Progress { source: settings.name.clone(), namespace, identity, ..Progress::default() },
                     true,
                 );
+            }
+            match self.missing() {
+                Some(error) if settings.quiesces => return Err(error.context(who)),
+                Some(error) => retries.show(error.context(who)),
+                None => {}
             }
             if run.quiesces || settings.quiesces {
                 return Ok(());

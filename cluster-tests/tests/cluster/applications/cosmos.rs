@@ -79,7 +79,7 @@ async fn the_example_documents_give_their_events() {
     mongo.collection("testDB.collection1").insert_one(willard).await.unwrap();
     let employee = mongo.create_collection_with("mydb.employee", doc! {}).await;
     let container = mongo.create_collection_with("testDB.container1", doc! {}).await;
-    let (old, gateway) = tokio::join!(Gateway::start(mongo, Api::V3_2), Gateway::start(mongo, Api::V3_6));
+    let (old, gateway) = (Gateway::start(mongo, Api::V3_2).await, Gateway::start(mongo, Api::V3_6).await);
     gateway.shard("testDB.container1", "type", 3);
 
     let follower = cosmos_reader(&old, "Collections: 'testDB.collection1', Mode: 'Incremental'");

@@ -1,3 +1,4 @@
+use anyhow::ensure;
 use tailwater_cluster_tests::Cluster;
 
 use super::valve::{Setting, Valve};

@@ -11,7 +11,6 @@ mod valve;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
 use bson::{Document, RawDocumentBuf, doc};
 use futures::TryStreamExt;
 use mongodb::Collection;
@@ -52,12 +51,16 @@ fn view_of(name: &str, columns: &str) -> String {
 
 /// The condition is on the application's row in `information_schema.applications`.
 async fn wait_for(sql: &Sql, name: &str, condition: &str) {
-    eventually(&format!("{name} to have {condition}"), async || {
+    let error = eventually(&format!("{name} to have {condition}"), async || {
         let rows = sql.try_rows(&view_of(name, &format!("({condition})::INT, state, events, last_error"))).await?;
-        ensure!(rows.first().is_some_and(|row| row[0].as_deref() == Some("1")), "{rows:?}");
-        Ok(())
+        match &rows[..] {
+            [row] if row[0].as_deref() == Some("1") => Ok(None),
+            [row] if row[1].as_deref() == Some("error") => Ok(row[3].clone()),
+            _ => anyhow::bail!("{rows:?}"),
+        }
     })
     .await;
+    assert_eq!(error, None, "{name} failed before it had {condition}");
 }
 
 async fn quiesce(sql: &Sql, name: &str) {

@@ -61,6 +61,15 @@ async fn collections_are_selected_filtered_picked_up_and_let_go() {
     assert_eq!(outline(&events_in(node, "out")), expected);
     let dropped = "SELECT object FROM information_schema.exceptions WHERE origin = 'a' AND error LIKE '%dropped%'";
     assert_eq!(sql.lines(dropped).await, ["db.later"]);
+
+    start(sql, "typo", &reader(mongo, "Collections: 'db.Orders', QuiesceOnILCompletion: true"), &[&file_writer("b")])
+        .await;
+    assert_fails_with(sql, "typo", &["no collection db.Orders"]).await;
+    start(sql, "early", &reader(mongo, "Collections: 'db.soon', Mode: 'Incremental'"), &[&file_writer("c")]).await;
+    wait_for(sql, "early", "state = 'running' AND last_error LIKE '%no collection db.soon%'").await;
+    mongo.collection("db.soon").insert_one(doc! {"_id": 1}).await.unwrap();
+    wait_for(sql, "early", "events = 1 AND last_error IS NULL").await;
+    assert_eq!(outline(&events_in(node, "c")), ["INSERT 1"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,7 @@ mod event;
 mod file;
 mod kafka;
 mod mongo;
+mod server;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,8 +14,9 @@ use async_trait::async_trait;
 use tailwater_model::application::{Adapter, Component};
 use tailwater_model::{Result, Secret};
 
-pub use self::commands::{Commands, Documents, Server, mongo_connection};
+pub use self::commands::{Commands, mongo_connection};
 pub use self::event::{Batch, Event, Namespace, Operation};
+pub use self::server::{Documents, Server};
 
 #[async_trait]
 pub trait Target: Send + Sync {

@@ -9,19 +9,20 @@ use tailwater_model::{Error, ErrorKind, Result};
 use super::Builder;
 use crate::cosmos::retry_after;
 use crate::mongo::errors::malformed;
-use crate::targets::commands::COMMAND_BYTES;
+use crate::targets::server::COMMAND_BYTES;
 use crate::targets::{Event, Fence, Namespace, Server};
 
 pub(super) const DUPLICATE_KEY: i64 = 11000;
 /// Cosmos DB refuses single writes of a command when it is out of request units.
-const THROTTLED: [i64; 2] = [16500, 50];
-/// Elections, shutdowns, networks and stale routing, as they show in single writes.
-const PASSING: [i64; 14] = [6, 7, 24, 64, 89, 91, 112, 133, 189, 9001, 10107, 11600, 11602, 13388];
+const THROTTLED: i64 = 16500;
+/// Elections, shutdowns, networks, time-outs and stale routing. Such a write may have been applied.
+const PASSING: [i64; 15] = [6, 7, 24, 50, 64, 89, 91, 112, 133, 189, 9001, 10107, 11600, 11602, 13388];
 const THROTTLE_PAUSE: Duration = Duration::from_millis(200);
 /// After this long with nothing written, the throttling is shown as the application's last error.
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(30);
 /// Few enough that every one's error fits into the reply.
 const MAX_WRITES: usize = 5000;
+const MAX_METERED_WRITES: usize = 1000;
 /// A write's own fields.
 const WRITE_BYTES: usize = 128;
 
@@ -45,15 +46,18 @@ pub(super) struct Bulk<'a> {
     pub collection: &'a Namespace,
     pub events: &'a [Event<'a>],
     pub fence: &'a dyn Fence,
+    /// Whether a write that is applied twice does no harm.
+    pub may_repeat: bool,
 }
 
 impl Bulk<'_> {
     /// Writes the events with these indexes. No two may have the same key, since the server may reorder them.
     pub async fn write(&self, kind: Kind, mut unsent: &[usize]) -> Result<Vec<Refusal>> {
-        let mut refusals = Vec::new();
+        let (mut refusals, max_writes) =
+            (Vec::new(), if self.server.0.is_metered() { MAX_METERED_WRITES } else { MAX_WRITES });
         while !unsent.is_empty() {
             let mut bytes = 0;
-            let fitting = unsent.iter().take(MAX_WRITES).take_while(|index| {
+            let fitting = unsent.iter().take(max_writes).take_while(|index| {
                 bytes += self.size_bytes(kind, **index);
                 bytes <= COMMAND_BYTES
             });
@@ -72,42 +76,31 @@ impl Bulk<'_> {
 
     async fn write_command(&self, kind: Kind, mut writes: Vec<usize>, refusals: &mut Vec<Refusal>) -> Result<()> {
         let mut progressed = Instant::now();
-        while !writes.is_empty() {
+        loop {
             let command = self.command(kind, &writes)?;
             self.fence.confirm().await?;
-            let reply = self.server.0.run(&self.collection.database, command).await?;
-            let reply = Value::document(reply.as_bytes());
-            if let Some(error) = reply.get("writeConcernError") {
-                let cause = error.get("errmsg").and_then(Value::as_str).unwrap_or_default();
-                return Err(passing(format!("a majority did not acknowledge a write: {cause}")));
-            }
-            let (mut throttled, mut pause) = (Vec::new(), Duration::ZERO);
-            for error in reply.get("writeErrors").into_iter().flat_map(Value::fields) {
-                let (_, error) = error.map_err(|_| malformed("write error"))?;
-                let number = |name| error.get(name).and_then(Value::as_i64);
-                let event = number("index").and_then(|index| writes.get(index as usize).copied());
-                let (event, code) = event.zip(number("code")).ok_or_else(|| malformed("write error"))?;
-                if THROTTLED.contains(&code) {
-                    let asked = error.get("errmsg").and_then(Value::as_str).and_then(retry_after);
-                    pause = pause.max(asked.unwrap_or(THROTTLE_PAUSE));
-                    throttled.push(event);
-                } else if PASSING.contains(&code) {
-                    return Err(passing(format!("a write was broken off (MongoDB error {code})")));
-                } else {
-                    refusals.push(Refusal { event, code });
+            let (throttled, pause) = match self.server.0.run_once(&self.collection.database, command).await {
+                Ok(reply) => read_reply(Value::document(reply.as_bytes()), &writes, refusals)?,
+                Err(error) if error.kind != ErrorKind::LimitExceeded => return Err(error),
+                // Part of it may have been applied, so it can be sent again only as a repeat.
+                Err(error) => {
+                    tokio::time::sleep(retry_after(&error.message).unwrap_or(THROTTLE_PAUSE)).await;
+                    if !self.may_repeat {
+                        return Err(error);
+                    }
+                    (writes.clone(), Duration::ZERO)
                 }
-            }
-            if throttled.len() < writes.len() {
+            };
+            if throttled.is_empty() {
+                return Ok(());
+            } else if throttled.len() < writes.len() {
                 progressed = Instant::now();
             } else if progressed.elapsed() > THROTTLE_PATIENCE {
                 return Err(passing("every write is throttled (error 16500)".to_owned()));
             }
             writes = throttled;
-            if !writes.is_empty() {
-                tokio::time::sleep(pause.min(THROTTLE_PATIENCE)).await;
-            }
+            tokio::time::sleep(pause).await;
         }
-        Ok(())
     }
 
     fn command(&self, kind: Kind, writes: &[usize]) -> Result<RawDocumentBuf> {
@@ -154,6 +147,31 @@ impl Bulk<'_> {
         }
         command.close();
     }
+}
+
+/// Gives the writes that were throttled, and how long to wait before they are sent again.
+fn read_reply(reply: Value<'_>, writes: &[usize], refusals: &mut Vec<Refusal>) -> Result<(Vec<usize>, Duration)> {
+    if let Some(error) = reply.get("writeConcernError") {
+        let cause = error.get("errmsg").and_then(Value::as_str).unwrap_or_default();
+        return Err(passing(format!("a majority did not acknowledge a write: {cause}")));
+    }
+    let (mut throttled, mut pause) = (Vec::new(), Duration::ZERO);
+    for error in reply.get("writeErrors").into_iter().flat_map(Value::fields) {
+        let (_, error) = error.map_err(|_| malformed("write error"))?;
+        let number = |name| error.get(name).and_then(Value::as_i64);
+        let event = number("index").and_then(|index| writes.get(index as usize).copied());
+        let (event, code) = event.zip(number("code")).ok_or_else(|| malformed("write error"))?;
+        if code == THROTTLED {
+            let asked = error.get("errmsg").and_then(Value::as_str).and_then(retry_after);
+            pause = pause.max(asked.unwrap_or(THROTTLE_PAUSE));
+            throttled.push(event);
+        } else if PASSING.contains(&code) {
+            return Err(passing(format!("a write was broken off (MongoDB error {code})")));
+        } else {
+            refusals.push(Refusal { event, code });
+        }
+    }
+    Ok((throttled, pause))
 }
 
 fn passing(message: String) -> Error {

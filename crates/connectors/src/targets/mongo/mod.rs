@@ -6,10 +6,12 @@ mod mapping;
 mod order;
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use futures::future::{Either, select};
 use parking_lot::Mutex;
 use tailwater_model::application::{Adapter, Component, bad_property};
 use tailwater_model::{Error, ErrorKind, Result, Secret, SourceKind};
@@ -20,7 +22,7 @@ use self::bulk::{Bulk, DUPLICATE_KEY, Refusal};
 use self::mapping::Mapping;
 use self::order::KEY_NOT_FOUND;
 use super::{Batch, Fence, Ignored, Namespace, Server, Target, mongo_connection};
-use crate::Connection;
+use crate::{Connection, cosmos};
 
 const PROPERTIES: [&str; 8] = [
     "AuthDB",
@@ -34,6 +36,8 @@ const PROPERTIES: [&str; 8] = [
 ];
 const CODES: [(&str, i64); 3] =
     [("DUPLICATE_KEY", DUPLICATE_KEY), ("KEY_NOT_FOUND", KEY_NOT_FOUND), ("DOCUMENT_VALIDATION_FAILURE", 121)];
+/// That of API 4.2. The driver takes later ones.
+const LAST_COSMOS_WIRE_VERSION: i32 = 8;
 /// A collection can be sharded while it is written to.
 const SHARD_KEY_LIFE: Duration = Duration::from_secs(30);
 
@@ -63,14 +67,31 @@ impl MongoWriter {
         })
     }
 
-    /// The driver refuses the wire versions of Cosmos DB, whatever name that is reached under.
+    /// The driver cannot talk to Cosmos DB, whatever name that is reached under, so both ways are tried at once.
     async fn connect(&self) -> Result<Server> {
         let server = Server::connect(&self.connection).await?;
-        match server.is_replicated().await {
-            Err(error) if error.kind == ErrorKind::SourceUnsuitable => {
-                Server::connect(&Connection { source: SourceKind::CosmosDb, ..self.connection.clone() }).await
+        if self.connection.source == SourceKind::CosmosDb {
+            return Ok(server);
+        }
+        let as_cosmos = async {
+            let client = cosmos::Client::new(&Connection { source: SourceKind::CosmosDb, ..self.connection.clone() })?;
+            let is_cosmos = client.wire_version().await? <= LAST_COSMOS_WIRE_VERSION;
+            Result::<_>::Ok(is_cosmos.then(|| Server(Arc::new(client))))
+        };
+        let as_mongo = async { server.is_replicated().await.map(|_| server.clone()) };
+        let (as_mongo, as_cosmos) = (pin!(as_mongo), pin!(as_cosmos));
+        let (mongo, cosmos) = match select(as_mongo, as_cosmos).await {
+            Either::Left((Ok(server), _)) | Either::Right((Ok(Some(server)), _)) => return Ok(server),
+            Either::Left((Err(cause), _)) if cause.kind == ErrorKind::SourceDenied => return Err(cause),
+            Either::Left((mongo, cosmos)) => (mongo, cosmos.await),
+            Either::Right((cosmos, mongo)) => (mongo.await, cosmos),
+        };
+        match (mongo, cosmos) {
+            (Err(_), Ok(Some(account))) => Ok(account),
+            (Err(cause), Err(refusal)) if refusal.kind == ErrorKind::SourceDenied && cause.kind != refusal.kind => {
+                Err(refusal)
             }
-            reached => reached.map(|_| server),
+            (mongo, _) => mongo,
         }
     }
 
@@ -104,8 +125,9 @@ impl Target for MongoWriter {
     async fn write(&self, batch: &Batch<'_>, fence: &dyn Fence) -> Result<Vec<Ignored>> {
         let server = self.server.get_or_try_init(|| self.connect()).await?;
         let collection = self.collection(server, batch.collection).await?;
-        let bulk = Bulk { server, collection: &collection, events: batch.events, fence };
-        let refusals = match self.upserts || batch.may_repeat {
+        let may_repeat = self.upserts || batch.may_repeat;
+        let bulk = Bulk { server, collection: &collection, events: batch.events, fence, may_repeat };
+        let refusals = match may_repeat {
             true => bulk.converge(self.upserts && self.ignorable.contains(&KEY_NOT_FOUND)).await?,
             false => bulk.replay(|code| self.ignorable.contains(&code)).await?,
         };
@@ -115,10 +137,10 @@ impl Target for MongoWriter {
             if self.ignorable.contains(&code) {
                 return Ok(Ignored { event, error });
             }
-            Err(Error::new(ErrorKind::SourceFailed, error).with_hint(
-                "Mend the target and START the application, or create it with UpsertMode: 'true', or with this code \
-                 in IgnorableExceptionCode to pass such events over",
-            ))
+            let upserts = if self.upserts { "" } else { "with UpsertMode: 'true', or " };
+            Err(Error::new(ErrorKind::SourceFailed, error).with_hint(format!(
+                "Mend the target and START the application, or create it {upserts}with this code in IgnorableExceptionCode"
+            )))
         };
         refusals.into_iter().map(judge).collect()
     }

@@ -1,6 +1,6 @@
 //! Turns a batch into bulk writes that leave what its events, one by one, would have left.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use tailwater_model::Result;
 
@@ -12,13 +12,20 @@ pub(super) const KEY_NOT_FOUND: i64 = -1;
 /// A replacement may not have a field whose name begins with `$`, though an inserted document may.
 const DOLLAR_PREFIXED_FIELD: i64 = 52;
 
+/// The events that were refused for a duplicate key. The other refusals are added to `others`.
+fn clashes(refusals: Vec<Refusal>, others: &mut Vec<Refusal>) -> Vec<usize> {
+    others.extend(refusals.iter().filter(|refusal| refusal.code != DUPLICATE_KEY));
+    refusals.iter().filter(|refusal| refusal.code == DUPLICATE_KEY).map(|refusal| refusal.event).collect()
+}
+
 impl Bulk<'_> {
     /// Writes only the last version of each document, whatever the collection holds.
     pub async fn converge(&self, report_missing: bool) -> Result<Vec<Refusal>> {
-        // Documents of a load or of a backlog are mostly new, and an insert costs the server far less than an upsert.
         let last = self.last_of_each_key();
         let (deletes, others) = self.split(&last, |operation| operation == Operation::Delete);
-        let (mut upserts, inserts) = self.split(&others, |operation| operation == Operation::Update);
+        // What is loaded or inserted is mostly new, and an insert costs MongoDB far less than an upsert.
+        let is_metered = self.server.0.is_metered();
+        let (mut upserts, inserts) = self.split(&others, |operation| is_metered || operation == Operation::Update);
         let mut refusals = Vec::new();
         if report_missing {
             let (_, missing) = self.find(&deletes).await?;
@@ -31,25 +38,21 @@ impl Bulk<'_> {
             refusals.extend(missing.into_iter().filter(|refusal| !written.contains(self.events[refusal.event].key)));
         }
         refusals.extend(self.write(Kind::Delete, &deletes).await?);
-        let mut refused = self.write(Kind::Insert, &inserts).await?;
-        upserts.extend(refused.extract_if(.., |refusal| refusal.code == DUPLICATE_KEY).map(|refusal| refusal.event));
+        upserts.extend(clashes(self.write(Kind::Insert, &inserts).await?, &mut refusals));
         upserts.sort_unstable();
-        refused.extend(self.replace(Kind::Upsert, &upserts).await?);
-        let clashing = refused.extract_if(.., |refusal| refusal.code == DUPLICATE_KEY);
-        let clashing: HashMap<_, _> = clashing.map(|refusal| (self.events[refusal.event].key, refusal.event)).collect();
-        refusals.extend(refused);
-        if clashing.is_empty() {
+        // A value of a unique index may be given up by a later write.
+        let clashing = clashes(self.replace(Kind::Upsert, &upserts).await?, &mut refusals);
+        let refused = self.replace(Kind::Upsert, &clashing).await?;
+        if clashing.len() < 2 {
+            refusals.extend(refused);
             return Ok(refusals);
         }
-
-        // Documents that swap values of a unique index need the steps that were left out.
-        let steps = self.writable().filter(|index| clashing.contains_key(self.events[*index].key)).collect::<Vec<_>>();
-        for wave in self.waves(&steps) {
-            let (deletes, upserts) = self.split(wave, |operation| operation == Operation::Delete);
-            self.write(Kind::Delete, &deletes).await?;
-            let refused = self.replace(Kind::Upsert, &upserts).await?.into_iter();
-            refusals.extend(refused.filter(|refusal| clashing[self.events[refusal.event].key] == refusal.event));
+        // Documents that have swapped such values can be written only once their old versions are gone.
+        let clashing = clashes(refused, &mut refusals);
+        if clashing.len() > 1 {
+            self.write(Kind::Delete, &clashing).await?;
         }
+        refusals.extend(self.replace(Kind::Upsert, &clashing).await?);
         Ok(refusals)
     }
 
