@@ -103,7 +103,7 @@ impl MongoSetup {
         self.start_set("rs0").await
     }
 
-    /// A router in front of two shards, `shard0` and `shard1`. The first also holds the configuration.
+    /// A router in front of two shards: `config`, which also holds the configuration, and `shard1`.
     pub async fn start_sharded(self) -> Mongo {
         let (first, second) = tokio::join!(
             self.clone().args(["--configsvr"]).start_set("shard0"),

@@ -26,5 +26,6 @@ mod postgres_source;
 mod prerequisites;
 mod samples;
 mod transactions;
+mod types;
 mod values;
 mod verify;

@@ -204,7 +204,12 @@ async fn commit_pages(feed: &mut dyn Feed, followers: &mut [Follower], joint: &m
                     if is_visible { &mut visible } else { &mut idle }.push(follower.committer.command(write));
                 }
             }
-            for command in (!visible.is_empty()).then(|| Command::together(visible)).into_iter().chain(idle) {
+            if !visible.is_empty() {
+                // If the commit before is refused, this one must not apply, though it may be for other tables.
+                joint.confirm().await?;
+                joint.send_command(Command::together(visible)).await?;
+            }
+            for command in idle {
                 joint.send_command(command).await?;
             }
         }

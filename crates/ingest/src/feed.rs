@@ -17,6 +17,9 @@ const IDLE_COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 /// With many tables it is less often, so that they cost no more than a few do.
 const IDLE_COMMIT_INTERVAL_PER_TABLE: Duration = Duration::from_millis(10);
 const MAX_IDLE_COMMIT_INTERVAL: Duration = Duration::from_secs(30);
+const RECENT: Duration = Duration::from_secs(2);
+/// A source whose clock is behind ours may never seem recent.
+const MAX_WAIT_FOR_RECENT: Duration = Duration::from_secs(5);
 
 /// The end of some whole transactions.
 pub(crate) struct Cut {
@@ -34,6 +37,7 @@ pub(crate) struct Follower {
     /// Set while the table's copy is loading, and the feed is not past its last scan.
     pub catch_up_to: Option<SourceTime>,
     between_rounds: bool,
+    started: Instant,
     staged_rows: usize,
     committed_at: Instant,
     idle_interval: Duration,
@@ -49,6 +53,7 @@ impl Follower {
             progress,
             catch_up_to: state.load.as_ref().map(|load| load.catch_up_to),
             between_rounds: state.load.as_ref().is_some_and(|load| !load.is_scanned()),
+            started: Instant::now(),
             staged_rows: 0,
             committed_at: Instant::now(),
             idle_interval: (IDLE_COMMIT_INTERVAL_PER_TABLE * tables)
@@ -73,7 +78,11 @@ impl Follower {
         if !self.between_rounds {
             self.catch_up_to = self.catch_up_to.map(|time| time.max(*settles_at));
         }
-        let caught_up = self.catch_up_to.take_if(|time| to.whole_through >= *time).is_some();
+        // The next round leaves the position as it is, so it should begin with a recent one.
+        let may_stop = !self.between_rounds
+            || whole_as_of.is_some_and(|moment| moment.age() < RECENT)
+            || *at - self.started >= MAX_WAIT_FOR_RECENT;
+        let caught_up = self.catch_up_to.take_if(|time| may_stop && to.whole_through >= *time).is_some();
         if caught_up && !self.between_rounds {
             failpoint::pass("feed.before_swap");
         }

@@ -152,7 +152,7 @@ async fn a_mirror_spread_over_three_workers_stays_equal_through_a_failover() {
     create_mirror(&sql, &mongo, "").await;
     cluster.wait_for_replicas(3).await;
     sql.run("SYNC MIRROR m").await;
-    super::wait_for_cursors(&mongo, &[super::DATABASE_CURSOR; 3]).await;
+    super::wait_for_cursors(&mongo, bson::DateTime::MIN, &[super::DATABASE_CURSOR; 3]).await;
 
     let scans = mongo.scans_of("app.a").await;
     for n in 0..60 {

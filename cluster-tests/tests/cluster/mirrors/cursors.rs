@@ -1,6 +1,6 @@
 //! The tables of one database share a cursor, whatever each of them does.
 
-use bson::{Bson, doc};
+use bson::{Bson, DateTime, doc};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tailwater_cluster_tests::{Mongo, eventually, literal};
@@ -15,7 +15,7 @@ async fn a_mirror_and_single_tables_share_one_cursor_that_leaves_a_noisy_collect
     futures::future::join_all(names.iter().map(|name| pair.create(name, 2))).await;
     pair.followed("single", 2).await;
     mirrored(&pair, "EXCLUDE = 'app.single, app.noisy'").await;
-    wait_for_cursors(&pair.mongo, &[DATABASE_CURSOR]).await;
+    wait_for_cursors(&pair.mongo, DateTime::MIN, &[DATABASE_CURSOR]).await;
 
     insert_padded(&pair.source("noisy"), (0..30).map(Bson::from), 100_000).await;
     eventually("a cursor without the noisy collection", async || {
@@ -35,10 +35,11 @@ async fn a_mirror_and_single_tables_share_one_cursor_that_leaves_a_noisy_collect
     for name in names.iter().map(String::as_str).chain(["single"]) {
         pair.source(name).insert_one(doc! {"in": name}).await.unwrap();
     }
+    let restarted = DateTime::now();
     pair.restart().await;
     assert_mirrors(&pair.sql, &pair.mongo, &names).await;
     pair.assert_in_step("single").await;
-    wait_for_cursors(&pair.mongo, &[DATABASE_CURSOR]).await;
+    wait_for_cursors(&pair.mongo, restarted, &[DATABASE_CURSOR]).await;
 }
 
 /// Every change must be counted once, so a repeat would show although it leaves the same rows.
@@ -70,7 +71,7 @@ async fn tables_join_pause_and_leave_with_restarts_between() {
         // The first table is never touched.
         let name = &names[random.random_range(1..TABLES)];
         match random.random_range(0..4) {
-            _ if step % 15 == 14 => pair.restart().await,
+            _ if step % 15 == 7 => pair.restart().await,
             0 => pair.sql.alter(name, "PAUSE").await,
             1 => {
                 pair.sql.alter(name, "DETACH STREAM").await;
@@ -80,12 +81,15 @@ async fn tables_join_pause_and_leave_with_restarts_between() {
         }
         assert_eq!(pair.sql.ingest::<String>("t0", "state").await, "streaming");
     }
+    pair.node.kill();
+    let restarted = DateTime::now();
+    pair.restart().await;
     for (name, changes) in names.iter().zip(changes) {
         pair.sql.alter(name, "RESUME").await;
         pair.assert_in_step(name).await;
         assert_eq!(pair.sql.ingest::<u64>(name, "changes_applied").await, changes, "{name}");
     }
-    wait_for_cursors(&pair.mongo, &[DATABASE_CURSOR]).await;
+    wait_for_cursors(&pair.mongo, restarted, &[DATABASE_CURSOR]).await;
 }
 
 #[tokio::test]
@@ -110,7 +114,7 @@ async fn a_role_on_collections_alone_gets_a_cursor_for_each_over_scram_and_tls()
     }
     assert_mirrors(&pair.sql, &pair.mongo, &["a", "b"]).await;
     assert_eq!(super::states(&pair.sql).await, ["a|streaming", "b|streaming"]);
-    wait_for_cursors(&pair.mongo, &[&namespace("a"), &namespace("b")]).await;
+    wait_for_cursors(&pair.mongo, DateTime::MIN, &[&namespace("a"), &namespace("b")]).await;
 
     // Such a role cannot see a collection's UUID.
     pair.source("a").drop().await.unwrap();

@@ -16,15 +16,13 @@ async fn a_new_login_keeps_positions_and_a_wrong_one_is_refused() {
         .run(&format!("CREATE LOCATION source WITH (SOURCE = MONGODB, URL = {url}, USER = old, PASSWORD = old)"))
         .await;
     let items = pair.followed("items", 10).await;
-    let scans = pair.mongo.scans_of("app.items").await;
 
     pair.sql.refuses("ALTER LOCATION source SET (USER = 'new', PASSWORD = 'wrong')", &["PASSWORD"]).await;
     pair.sql.run("ALTER LOCATION source SET (USER = 'new', PASSWORD = 'new')").await;
     pair.mongo.admin(doc! {"dropUser": "old"}).await;
     items.delete_one(doc! {}).await.unwrap();
-    pair.sql.sync("items").await;
-    assert_eq!(pair.mongo.scans_of("app.items").await, scans);
     pair.assert_in_step("items").await;
+    assert_eq!(pair.sql.ingest::<u64>("items", "rows_loaded").await, 10, "it was loaded again");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ mod location;
 mod sharded;
 
 use anyhow::ensure;
-use bson::{Document, doc};
+use bson::{DateTime, Document, doc};
 use futures::TryStreamExt;
 use tailwater_cluster_tests::{Mongo, Sql, assert_equals_source, eventually};
 
@@ -40,9 +40,13 @@ async fn states(sql: &Sql) -> Vec<String> {
     sql.lines("SELECT table_name, state FROM information_schema.cdc_ingests ORDER BY 1").await
 }
 
-/// The namespace of each change stream that is open, once they are the expected ones.
-async fn wait_for_cursors(mongo: &Mongo, expected: &[&str]) {
-    let streams = doc! {"cursor.originatingCommand.pipeline.0.$changeStream": {"$exists": true}};
+/// Waits until these are the namespaces of the open change streams. A node that was killed leaves its own open, so
+/// those from before `since` do not count.
+async fn wait_for_cursors(mongo: &Mongo, since: DateTime, expected: &[&str]) {
+    let streams = doc! {
+        "cursor.originatingCommand.pipeline.0.$changeStream": {"$exists": true},
+        "cursor.createdDate": {"$gte": since},
+    };
     eventually(&format!("the cursors {expected:?}"), async || {
         let pipeline = [doc! {"$currentOp": {"allUsers": true, "idleCursors": true}}, doc! {"$match": &streams}];
         let found: Vec<Document> = mongo.client().database("admin").aggregate(pipeline).await?.try_collect().await?;

@@ -10,7 +10,7 @@ use crate::fixtures::{Pair, insert_padded};
 
 /// Moves the documents from the hash of `id` on to each shard in turn.
 async fn migrate(mongo: &Mongo, id: i32) {
-    for shard in ["shard0", "shard1"] {
+    for shard in ["config", "shard1"] {
         let hash = doc! {"$documents": [{"hash": {"$toHashedIndexKey": id}}]};
         let mut hashed = mongo.client().database("app").aggregate([hash]).await.unwrap();
         hashed.advance().await.unwrap();

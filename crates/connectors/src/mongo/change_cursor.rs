@@ -63,8 +63,7 @@ pub(super) struct ChangeCursor {
     database: Database,
     collection: String,
     member: Member,
-    /// Taken only on drop.
-    session: Option<ClientSession>,
+    session: ClientSession,
     id: i64,
     large_pages: Arc<Semaphore>,
     /// The end of the slice that this cursor reads, if it reads one.
@@ -121,7 +120,7 @@ impl ChangeCursor {
             database: watch.database.clone(),
             collection: watch.collection.clone().unwrap_or_else(|| "$cmd.aggregate".to_owned()),
             member: watch.deployment.choose_member().await?,
-            session: Some(watch.deployment.client.start_session().await.map_err(classify)?),
+            session: watch.deployment.client.start_session().await.map_err(classify)?,
             id: 0,
             large_pages: watch.limits.large_pages.clone(),
             last_time: None,
@@ -130,14 +129,15 @@ impl ChangeCursor {
             event_bytes: SMALL_PAGE_BYTES,
             is_behind: false,
         };
-        cursor.run(RawDocumentBuf::try_from(&command).map_err(|_| malformed("name"))?).await?;
-        Ok(cursor)
+        let command = RawDocumentBuf::try_from(&command).map_err(|_| malformed("name"))?;
+        // Only the reply says which cursor to kill, so it is awaited even if the caller has gone.
+        let opening = tokio::spawn(async move { cursor.run(command).await.map(|_| cursor) });
+        opening.await.map_err(|cause| Error::new(ErrorKind::Internal, format!("cannot open a cursor: {cause}")))?
     }
 
     async fn run(&mut self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
-        let session = self.session.as_mut().expect("the session is taken only on drop");
         let command = self.database.run_raw_command(command).selection_criteria(self.member.criteria.clone());
-        let reply = command.session(session).as_raw().await.map_err(classify)?;
+        let reply = command.session(&mut self.session).as_raw().await.map_err(classify)?;
         self.id = Reply::new(&reply).cursor_id()?;
         self.committed = Reply::new(&reply).operation_time()?;
         Ok(reply)
@@ -221,16 +221,12 @@ fn moment(time: SourceTime, source_now: SourceTime, now: UnixMillis) -> UnixMill
 
 impl Drop for ChangeCursor {
     fn drop(&mut self) {
-        let (Some(mut session), Ok(runtime)) = (self.session.take(), tokio::runtime::Handle::try_current()) else {
-            return;
-        };
-        let kill = doc! { "killCursors": &self.collection, "cursors": [self.id] };
-        let (database, criteria) = (self.database.clone(), self.member.criteria.clone());
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         if self.id != 0 {
-            // If this fails, the server times the cursor out.
-            runtime.spawn(async move {
-                database.run_command(kill).selection_criteria(criteria).session(&mut session).await
-            });
+            let kill = doc! { "killCursors": &self.collection, "cursors": [self.id] };
+            let (database, criteria) = (self.database.clone(), self.member.criteria.clone());
+            // The driver refuses this command a session. If it fails, the server times the cursor out.
+            runtime.spawn(async move { database.run_command(kill).selection_criteria(criteria).await });
         }
     }
 }
