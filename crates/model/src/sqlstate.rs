@@ -10,7 +10,7 @@ const FINER: [(ErrorKind, &str, &str, &str); 26] = {
         (Invalid, "", "Ambiguous reference", "42702"),
         (Invalid, "Invalid function", "", "42883"),
         (Invalid, "No function matches", "", "42883"),
-        (Invalid, "", "must be in GROUP BY", "42803"),
+        (Invalid, "", "must appear in the GROUP BY", "42803"),
         (Invalid, "there is no setting", "", "42704"),
         (BadValue, "division by zero", "", "22012"),
         (BadValue, "column ", " is NOT NULL", "23502"),

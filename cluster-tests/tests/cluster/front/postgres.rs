@@ -42,7 +42,7 @@ async fn values_read_as_postgres_writes_them() {
         ("TIMESTAMP '2024-02-29 01:02:03'", "2024-02-29 01:02:03"),
         ("NULL::INTERVAL", "NULL"),
         (r#"['a b', NULL, 'null', '', '"\']"#, r#"{"a b",NULL,"null","","\"\\"}"#),
-        ("[[1], [2]]", "[[1], [2]]"),
+        ("[[1], [2]]", "{{1},{2}}"),
     ] {
         assert_eq!(sql.lines(&format!("SELECT {expression}")).await, [text], "{expression}");
     }

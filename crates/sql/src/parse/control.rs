@@ -31,19 +31,12 @@ pub(super) fn parse(tokens: &mut Tokens) -> Result<Command> {
         "SHOW" if tokens.take("TABLES") => {
             return Err(unsupported("SHOW TABLES").with_hint("Select from information_schema.tables"));
         }
-        "SHOW" => {
-            let name = setting_or_all(tokens)?;
-            if tokens.take("CHECKPOINT HISTORY") {
-                return Err(unsupported("SHOW CHECKPOINT HISTORY"));
-            }
-            Command::Show(name)
-        }
+        "SHOW" => Command::Show(setting_or_all(tokens)?),
         "DEALLOCATE" => {
             tokens.take("PREPARE");
             Command::Deallocate(if tokens.take("ALL") { Deallocate::All } else { Deallocate::Named(tokens.name()?) })
         }
         "DISCARD" => tokens.expect("ALL").map(|()| Command::DiscardAll)?,
-        _ if tokens.take("APPLICATION") => return Err(unsupported(format!("{verb} APPLICATION"))),
         _ => Command::Transaction(transaction(verb, tokens)?),
     })
 }

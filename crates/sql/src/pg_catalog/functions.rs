@@ -50,9 +50,9 @@ const ALWAYS_NULL: [&str; 11] = [
 ];
 
 #[rustfmt::skip]
-const ALWAYS_TRUE: [&str; 6] = [
+const ALWAYS_TRUE: [&str; 7] = [
     "has_database_privilege", "has_schema_privilege", "has_table_privilege", "pg_collation_is_visible",
-    "pg_function_is_visible", "pg_type_is_visible",
+    "pg_function_is_visible", "pg_has_role", "pg_type_is_visible",
 ];
 
 /// DataFusion's own that such a query may call.

@@ -5,8 +5,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, GroupByExpr, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, Value, Visit,
-    Visitor,
+    BinaryOperator, Expr, FunctionArguments, GroupByExpr, JoinOperator, Query, Select, SelectItem, SetExpr,
+    TableFactor, Value, Visit, Visitor,
 };
 
 use super::recognize::{bare, stop_if};
@@ -72,8 +72,13 @@ fn has_no_rows(body: &SetExpr) -> bool {
     }
 }
 
-/// Whether each row that it reads would need a row of an empty table.
+/// Whether each row that it reads would need a row of an empty table, or a constraint that can be deferred.
 fn reads_nothing(select: &Select) -> bool {
+    if let Some(Expr::BinaryOp { op: BinaryOperator::And, right, .. }) = &select.selection
+        && matches!(right.as_ref(), Expr::Identifier(name) if ["condeferrable", "condeferred"].contains(&&*folded(name)))
+    {
+        return true;
+    }
     select.from.iter().any(|from| {
         from.joins.iter().fold(is_empty(&from.relation), |empty, join| match join.join_operator {
             JoinOperator::Join(_) | JoinOperator::Inner(_) | JoinOperator::CrossJoin(_) => {

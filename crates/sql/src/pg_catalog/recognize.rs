@@ -36,6 +36,10 @@ pub(super) fn catalog_query(text: &str) -> Option<Statement> {
     let mut parser = Parser::new(&PostgreSqlDialect {}).with_tokens(unqualified(&tokens));
     let tree = parser.parse_statement().ok().filter(|_| parser.peek_token_ref().token == Token::EOF)?;
 
+    // One that is not known here is better refused here too.
+    let qualifies_table = tokens
+        .windows(4)
+        .any(|it| is(&it[0], "from") && is(&it[1], SCHEMA) && it[2] == Token::Period && is_known(&it[3]));
     let mut has_tables = false;
     let names_table = visit_relations(&tree, |name| {
         has_tables = true;
@@ -46,7 +50,11 @@ pub(super) fn catalog_query(text: &str) -> Option<Statement> {
         other => translate::cast_to_name(other).is_some(),
     };
     let calls_function = || visit_expressions(&tree, |expr| stop_if(is_catalog_call(expr))).is_break();
-    (names_table.is_break() || !has_tables && calls_function()).then_some(tree)
+    (names_table.is_break() || qualifies_table || !has_tables && calls_function()).then_some(tree)
+}
+
+fn is(token: &Token, name: &str) -> bool {
+    matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name))
 }
 
 pub(super) fn stop_if(found: bool) -> ControlFlow<()> {
@@ -63,7 +71,6 @@ pub(super) fn bare(name: &ObjectName) -> Option<String> {
 
 /// Drops `pg_catalog.` wherever it stands, `OPERATOR(…)` around an operator, and collations.
 fn unqualified(mut rest: &[Token]) -> Vec<Token> {
-    let is = |token: &Token, name: &str| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(name));
     let mut kept = Vec::with_capacity(rest.len());
     loop {
         rest = match rest {

@@ -13,6 +13,7 @@ use crate::information_schema::CATALOG_NAME;
 
 const OWNER_OID: i32 = 10;
 const BTREE_OID: i32 = 403;
+const TABLESPACE_OID: i32 = 1663;
 
 type Row = Vec<ScalarValue>;
 
@@ -91,7 +92,7 @@ static TABLES: &[Table] = &[
         varying: &[(NoInt, "oid")],
         fixed: &[
             (Text(CATALOG_NAME), "datname"), (Int(OWNER_OID), "datdba"), (Int(6), "encoding"), (Int(-1), "datconnlimit"),
-            (Int(0), "dattablespace"), (Text("c"), "datlocprovider"), (Text("C"), "datcollate datctype"),
+            (Int(TABLESPACE_OID), "dattablespace"), (Text("c"), "datlocprovider"), (Text("C"), "datcollate datctype"),
             (Bool(true), "datallowconn"), (Bool(false), "datistemplate"), (NoText, "daticulocale daticurules"),
             (NoTexts, "datacl"),
         ],
@@ -138,6 +139,12 @@ static TABLES: &[Table] = &[
         }),
     },
     Table {
+        name: "pg_tablespace",
+        varying: &[(NoInt, "oid")],
+        fixed: &[(Text("pg_default"), "spcname"), (Int(OWNER_OID), "spcowner")],
+        rows: Some(|_| vec![row![TABLESPACE_OID]]),
+    },
+    Table {
         name: "pg_type",
         varying: &[(NoInt, "oid typarray typelem"), (NoText, "typname typcategory")],
         fixed: &[
@@ -169,7 +176,6 @@ static TABLES: &[Table] = &[
     empty("pg_enum", &[(NoInt, "enumtypid enumsortorder"), (NoText, "enumlabel")]),
     empty("pg_inherits", &[(NoInt, "inhrelid inhparent inhseqno")]),
     empty("pg_range", &[(NoInt, "rngtypid rngsubtype")]),
-    empty("pg_tablespace", &[(NoText, "spcname")]),
     empty("pg_auth_members", &[]), empty("pg_extension", &[]), empty("pg_foreign_server", &[]),
     empty("pg_foreign_table", &[]), empty("pg_matviews", &[]), empty("pg_opclass", &[]),
     empty("pg_partitioned_table", &[]), empty("pg_policy", &[]), empty("pg_proc", &[]), empty("pg_publication", &[]),
@@ -241,6 +247,9 @@ fn attributes(objects: &Objects) -> Vec<Row> {
             let (oid, modifier) = identify(&column.column_type);
             let not_null = column.not_null || relation.key.contains(&column.name);
             rows.push(row![relation.oid, number, oid, modifier, &*column.name, not_null]);
+            if let Some(place) = relation.key.iter().position(|name| *name == column.name) {
+                rows.push(row![relation.index_oid(), place as i32 + 1, oid, modifier, &*column.name, false]);
+            }
         }
     }
     rows

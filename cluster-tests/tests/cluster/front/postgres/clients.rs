@@ -48,6 +48,8 @@ async fn psql_lists_and_describes_tables_views_schemas_and_databases() {
         (r"\dv", &["public|cheap|view|tailwater", "(1 row)"]),
         (r"\dn+", &["public|tailwater", "(1 row)"]),
         (r"\l", &["tailwater|tailwater|UTF8|", "(1 row)"]),
+        (r"\l+", &["|pg_default|", "(1 row)"]),
+        (r"\d orders*", &["doc|json|||", "_id|text|yes|_id", r#"primary key, btree, for table "public.orders""#]),
         (r"\di", &["public|orders_pkey|index|tailwater|orders"]),
         (r"\df", &["(0 rows)"]),
         (r"\du", &["tailwater|"]),
@@ -100,6 +102,7 @@ async fn the_catalog_answers_sql_and_takes_no_query_that_only_resembles_its_own(
         assert_eq!(sql.lines(query).await, [line], "{query}");
     }
     sql.refuses("SELECT * FROM pg_class, items", &["items in a query on pg_catalog"]).await;
+    sql.refuses("SELECT * FROM pg_catalog.pg_locks", &["pg_locks in a query on pg_catalog"]).await;
     sql.refuses("SELECT 'nowhere'::regclass", &["nowhere does not exist"]).await;
     sql.refuses(&format!("SELECT 1{} FROM pg_class", " + 1".repeat(5_000)), &["256 deep"]).await;
 }
