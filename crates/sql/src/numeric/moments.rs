@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{
-    DataType, Date32Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
-    TimestampMicrosecondType,
+    DataType, Date32Type, DurationMicrosecondType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
+    TimeUnit, TimestampMicrosecondType,
 };
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
@@ -79,16 +79,25 @@ pub(super) fn justified(intervals: &ArrayRef) -> Result<ArrayRef> {
     ))
 }
 
-/// Arrow's casts between these fail on the infinities.
+/// Arrow's casts between these fail on the infinities, and on a difference of more than 292 years.
 pub(super) fn differs_from_arrow(found: &DataType, wanted: &DataType) -> bool {
     let is_moment = |data_type: &DataType| match data_type {
         DataType::Timestamp(TimeUnit::Microsecond, zone) => matches!(zone.as_deref(), None | Some(TIME_ZONE | "UTC")),
         other => *other == DataType::Date32,
     };
-    found != wanted && is_moment(found) && is_moment(wanted)
+    match (found, wanted) {
+        (DataType::Duration(TimeUnit::Microsecond), DataType::Interval(IntervalUnit::MonthDayNano)) => true,
+        _ => found != wanted && is_moment(found) && is_moment(wanted),
+    }
 }
 
 pub(super) fn convert(values: &ArrayRef, wanted: &DataType, safe: bool) -> Result<ArrayRef> {
+    if let Some(differences) = values.as_primitive_opt::<DurationMicrosecondType>() {
+        let split = |micros: i64| {
+            IntervalMonthDayNano::new(0, (micros / MICROS_PER_DAY) as i32, micros % MICROS_PER_DAY * 1000)
+        };
+        return Ok(Arc::new(differences.unary::<_, IntervalMonthDayNanoType>(split)));
+    }
     let micros = match values.as_primitive_opt::<Date32Type>() {
         Some(dates) => dates.unary_opt::<_, TimestampMicrosecondType>(|days| match days {
             i32::MIN => Some(i64::MIN),
