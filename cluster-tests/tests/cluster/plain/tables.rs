@@ -50,6 +50,8 @@ async fn every_type_is_stored_as_it_was_given() {
             ("SET max_staleness = '1s'; SELECT doc.a.B FROM t WHERE doc.a.B = 1", "1"),
             ("INSERT INTO t (id, price, name) SELECT 5, doc.a.B, JSON_VALUE(doc.a.B) FROM t WHERE id = 1", ""),
             ("SELECT price, name FROM t WHERE id = 5", "1.00|1"),
+            ("INSERT INTO t (id, at, name, doc) VALUES (-6, now(), random(), NULL), (-7, NULL, random(), '{}')", ""),
+            ("SELECT count(at), count(DISTINCT name), count(doc) FROM t WHERE id < 0", "1|2|1"),
             (nullable, "id|NO|integer; counts|YES|integer[]"),
         ],
     )
@@ -96,7 +98,7 @@ async fn statements_count_their_rows_and_take_parameters() {
 async fn mistakes_name_their_cause_and_write_nothing() {
     let node = Node::started().await;
     let sql = node.sql().await;
-    sql.run("CREATE TABLE t (id INT NOT NULL, name TEXT, at TIMESTAMP, doc JSON)").await;
+    sql.run("CREATE TABLE t (id INT NOT NULL, name TEXT, at TIMESTAMP, doc JSON, r REAL)").await;
     sql.run("CREATE CDC TABLE followed (_id TEXT, doc JSON, PRIMARY KEY (_id) NOT ENFORCED)").await;
     refusals(
         &sql,
@@ -108,7 +110,9 @@ async fn mistakes_name_their_cause_and_write_nothing() {
             ("INSERT INTO t VALUES (1, 'a', 1700000000)", "column at is timestamp"),
             ("INSERT INTO t (id, doc) VALUES (1, '{')", "cannot read"),
             ("INSERT INTO t (id, name) SELECT 1, doc.name FROM t", "JSON_VALUE"),
-            ("INSERT INTO t VALUES (1, 2, NULL, 4, 5)", "5 values for 4 columns"),
+            ("INSERT INTO t VALUES (1, 2, NULL, 4, 5, 6)", "6 values for 5 columns"),
+            ("INSERT INTO t (id, r) VALUES (1, 1), (2, 1e300)", "column r"),
+            ("INSERT INTO t VALUES (1), ((SELECT 2))", "UNION ALL"),
             ("INSERT INTO t (id, name) SELECT 1", "1 values for 2 columns"),
             ("INSERT INTO t VALUES (1), (2, 'a')", "differ in length"),
             ("INSERT INTO t (id, id) VALUES (1, 2)", "more than once"),

@@ -22,6 +22,10 @@ async fn a_view_is_its_query_and_keeps_what_it_uses() {
         &[
             ("SELECT name, first.doc.n FROM report.first", "één|0"),
             ("SELECT count(*) FROM named a, named b", "4"),
+            (
+                "CREATE VIEW latest AS SELECT id FROM names ORDER BY id DESC; SELECT * FROM latest; DROP VIEW latest",
+                "2; 1",
+            ),
             ("SELECT * FROM unread WHERE doc.n = 1", r#"I|1|{"_id":1,"n":1}"#),
             (definition, "SELECT * FROM named WHERE id = 1"),
             ("SELECT table_type FROM information_schema.tables WHERE table_name = 'named'", "VIEW"),

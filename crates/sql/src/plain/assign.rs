@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::{
-    EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, cast, lit,
+    EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, Values, cast, lit,
 };
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::ast::UnaryOperator::Minus;
@@ -17,7 +20,7 @@ use tailwater_row::{column_type, data_type, fits_arrow};
 use crate::error::{carry, refuse};
 use crate::json::{Function, JSON};
 use crate::parse::shown_name;
-use crate::plan::Planner;
+use crate::plan::{Planner, evaluate};
 use crate::scan::column_type_of;
 
 /// The columns that an `INSERT` gives values for, in its order.
@@ -84,6 +87,9 @@ impl Filled {
         let plan = match <[_; 1]>::try_from(rows) {
             // Unlike a list of rows, this can hold subqueries.
             Ok([row]) => LogicalPlanBuilder::empty(true).project(numbered(row))?,
+            Err(rows) if rows.iter().flatten().any(has_subquery) => {
+                return refuse("VALUES of several rows cannot hold a subquery", "Write SELECT … UNION ALL SELECT …");
+            }
             Err(rows) => LogicalPlanBuilder::values(rows)?,
         };
         plan.build()
@@ -91,6 +97,7 @@ impl Filled {
 
     /// Makes an analyzed plan give all of a table's columns, in order, as the row encoder takes them.
     pub fn project(&self, planner: &Planner, plan: LogicalPlan, all: &[Column]) -> Result<LogicalPlan> {
+        let plan = constant_rows(&plan).unwrap_or(plan);
         let schema = Arc::clone(plan.schema());
         self.check_count(schema.fields().len())?;
         let value = |column: &Column| {
@@ -112,22 +119,43 @@ impl Filled {
     }
 }
 
-/// Fits each value, and then makes them all of one type.
-fn fit_column(mut values: Vec<&mut Expr>, column: &Column) -> Result<()> {
-    let (no_columns, mut types) = (DFSchema::empty(), HashSet::new());
-    for value in &mut values {
-        **value = match value.get_type(&no_columns)? {
-            DataType::Null => lit(ScalarValue::Null),
-            found => fit(std::mem::take(*value), &found, column)?,
-        };
-        types.insert(value.get_type(&no_columns)?);
+/// Gives a column's values one type. If they are constants of one already, they are fitted later and all at once.
+fn fit_column(values: Vec<&mut Expr>, column: &Column) -> Result<()> {
+    let types = values.iter().map(|value| value.get_type(&DFSchema::empty())).collect::<Result<Vec<_>>>()?;
+    // Analysis may yet change the type of anything else.
+    let are_constants = values.iter().all(|value| matches!(**value, Expr::Literal(..) | Expr::Placeholder(_)));
+    let are_alike = types.iter().filter(|found| !found.is_null()).collect::<HashSet<_>>().len() <= 1;
+    if values.len() == 1 || are_constants && are_alike {
+        return Ok(());
     }
-    types.remove(&DataType::Null);
-    if types.len() > 1 {
-        let common = if is_wide_numeric(column) { DataType::Utf8 } else { data_type(&column.column_type) };
-        values.into_iter().for_each(|value| *value = cast(std::mem::take(value), common.clone()));
+    let common = match column.column_type {
+        ColumnType::Real => DataType::Float64,
+        ColumnType::Array(ref element) if is_wide_numeric(element) => DataType::new_list(DataType::Utf8, true),
+        _ if is_wide_numeric(&column.column_type) => DataType::Utf8,
+        _ => data_type(&column.column_type),
+    };
+    for (value, found) in values.into_iter().zip(types).filter(|(_, found)| !found.is_null() && *found != common) {
+        *value = cast(fit(std::mem::take(value), &found, column)?, common.clone());
     }
     Ok(())
+}
+
+/// Analyzed `VALUES` of constants as a table in memory, since the optimizer would go over each value many times.
+fn constant_rows(plan: &LogicalPlan) -> Option<LogicalPlan> {
+    let LogicalPlan::Values(Values { schema, values }) = plan else { return None };
+    let constant = |value: &Expr| value.as_literal().cloned().or_else(|| evaluate(value.clone()).ok());
+    let column = |position: usize| {
+        let constants = values.iter().map(|row| constant(&row[position])).collect::<Option<Vec<_>>>()?;
+        Some((schema.field(position).name(), ScalarValue::iter_to_array(constants).ok()?))
+    };
+    let batch = RecordBatch::try_from_iter((0..schema.fields().len()).map(column).collect::<Option<Vec<_>>>()?).ok()?;
+    let table = Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]]).ok()?);
+    LogicalPlanBuilder::scan("values", provider_as_source(table), None).and_then(LogicalPlanBuilder::build).ok()
+}
+
+fn has_subquery(value: &Expr) -> bool {
+    let is_one = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)));
+    value.exists(is_one).unwrap_or(true)
 }
 
 fn numbered(values: Vec<Expr>) -> Vec<Expr> {
@@ -173,8 +201,8 @@ fn check_quotes(plan: &LogicalPlan, position: usize, column: &Column) -> Result<
 }
 
 /// The encoder stores any number in these exactly, where a cast would round it.
-fn is_wide_numeric(column: &Column) -> bool {
-    matches!(column.column_type, ColumnType::Numeric(declared) if !fits_arrow(declared))
+fn is_wide_numeric(column_type: &ColumnType) -> bool {
+    matches!(*column_type, ColumnType::Numeric(declared) if !fits_arrow(declared))
 }
 
 /// Text and JSON are read as any type, and any type is written as text. Otherwise a value stays in its family.
@@ -188,16 +216,19 @@ fn fit(value: Expr, found: &DataType, column: &Column) -> Result<Expr> {
         || *found == DataType::BinaryView && wanted == DataType::Binary;
     Ok(match &column.column_type {
         _ if found.is_null() => lit(ScalarValue::Utf8(None)),
-        _ if *found == wanted || found.is_numeric() && is_wide_numeric(column) => value,
+        _ if *found == wanted || found.is_numeric() && is_wide_numeric(&column.column_type) => value,
         ColumnType::Json if found.is_string() || found.is_numeric() || *found == DataType::Boolean => {
             cast(value, wanted)
         }
+        ColumnType::Array(element) if found.is_nested() && is_wide_numeric(element) => value,
+        // The encoder refuses what a cast would make infinite.
+        ColumnType::Real if *found == DataType::Float64 => value,
         ColumnType::Array(_) if *found == JSON => cast(value, DataType::Utf8),
-        _ if *found == JSON && (is_wide_numeric(column) || column.column_type == ColumnType::Uuid) => {
+        _ if *found == JSON && (is_wide_numeric(&column.column_type) || column.column_type == ColumnType::Uuid) => {
             Function::Value.call([value])
         }
         // A cast rounds to the declared scale. For the other types the encoder reads text, and loses nothing.
-        ColumnType::Numeric(_) if found.is_string() && !is_wide_numeric(column) => cast(value, wanted),
+        ColumnType::Numeric(_) if found.is_string() && !is_wide_numeric(&column.column_type) => cast(value, wanted),
         _ if found.is_string() => cast(value, DataType::Utf8),
         ColumnType::Text => cast(value, wanted),
         _ if is_akin => cast(value, wanted),

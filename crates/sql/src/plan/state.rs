@@ -42,6 +42,8 @@ pub(super) fn builder(options: &EngineOptions, threads: usize) -> Result<impl Fn
         .with_create_default_catalog_and_schema(false);
     let settings = config.options_mut();
     settings.sql_parser.map_string_types_to_utf8view = false;
+    // As in Postgres, the order of a view or subquery stands where nothing above it has another.
+    settings.sql_parser.enable_subquery_sort_elimination = false;
     settings.execution.time_zone = Some(TIME_ZONE.to_owned());
     let reserve = &mut settings.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(options.memory_bytes / threads / 8);
