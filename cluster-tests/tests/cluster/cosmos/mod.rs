@@ -1,6 +1,7 @@
 //! Cosmos DB as a source, through the gateway that stands in for it.
 
 mod crashes;
+mod filters;
 mod mirrors;
 mod reads;
 mod refusals;
