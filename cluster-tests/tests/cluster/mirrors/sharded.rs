@@ -6,7 +6,7 @@ use bson::{Bson, doc};
 use tailwater_cluster_tests::{Mongo, Node};
 
 use super::assert_mirrors;
-use crate::fixtures::{Pair, insert_padded};
+use crate::fixtures::Pair;
 
 /// Moves the documents from the hash of `id` on to each shard in turn.
 async fn migrate(mongo: &Mongo, id: i32) {
@@ -30,7 +30,8 @@ async fn every_document_arrives_once_while_chunks_migrate_and_the_node_restarts(
     pair.mongo.admin(doc! {"shardCollection": "app.items", "key": {"_id": "hashed"}}).await;
     pair.mongo.admin(doc! {"shardCollection": "app.by_region", "key": {"region": 1}}).await;
     let ids = (0..21_000).map(|id| if id % 3 == 0 { Bson::from(format!("s{id}")) } else { Bson::from(id) });
-    insert_padded(&items, ids, 10).await;
+    // In order, a router would send them one by one.
+    items.insert_many(ids.map(|id| doc! {"_id": id})).ordered(false).await.unwrap();
 
     pair.restart_with_failpoint("load.after_chunk", 2).await;
     let is_loaded = Cell::new(false);
