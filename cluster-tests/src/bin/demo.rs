@@ -25,9 +25,9 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 const QUERIES: [&str; 3] = [
     "SELECT JSON_VALUE(doc.status) AS status, count(*) AS orders, sum(doc.amount::NUMERIC(12, 2)) AS revenue\n\
-     FROM orders GROUP BY 1 ORDER BY 1",
+     FROM shop.orders GROUP BY 1 ORDER BY 1",
     "SELECT doc.number, JSON_VALUE(doc.customer.city) AS city, doc.items[0].product, doc.amount\n\
-     FROM orders ORDER BY doc.number::BIGINT DESC LIMIT 3",
+     FROM shop.orders ORDER BY doc.number::BIGINT DESC LIMIT 3",
     "SELECT state, rows_loaded, changes_applied, round(lag_seconds, 3) AS lag_seconds\n\
      FROM information_schema.cdc_ingests",
 ];
@@ -70,19 +70,19 @@ async fn demo(length: Duration) -> Result<()> {
     };
     tokio::try_join!(follow_and_show, write_orders(&orders, stopped))?;
 
-    assert_equals_source(&sql, "orders", &orders).await;
-    say(&format!("The writer has stopped, and the table's {} rows equal the collection.", sql.count("orders").await))
+    assert_equals_source(&sql, "shop.orders", &orders).await;
+    say(&format!(
+        "The writer has stopped, and the table's {} rows equal the collection.",
+        sql.count("shop.orders").await
+    ))
 }
 
 async fn follow(sql: &Sql, url: &str) -> Result<()> {
     say("")?;
     for statement in [
         &format!("CREATE LOCATION shop WITH (SOURCE = 'MONGODB', URL = {})", literal(url)),
-        "CREATE STREAM order_changes LOCATION = 'shop' COLLECTION = 'shop.orders'",
-        "CREATE CDC TABLE orders (_id TEXT, doc JSON, PRIMARY KEY (_id) NOT ENFORCED)",
-        "ALTER CDC TABLE orders ATTACH STREAM order_changes",
-        "ALTER CDC TABLE orders RESUME",
-        "SYNC CDC TABLE orders",
+        "CREATE MIRROR shop LOCATION = 'shop' COLLECTIONS = 'shop.$'",
+        "SYNC MIRROR shop",
     ] {
         say(&format!("{statement};"))?;
         sql.try_rows(statement).await?;

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use mongodb::Collection;
 use tailwater_cluster_tests::{Mongo, eventually};
 
-use crate::fixtures::insert_padded;
+use crate::fixtures::{Pair, insert_padded};
 
 /// It waits after a command's work is done, so it holds no lock that would stop a drop or an election.
 const FAILPOINT: &str = "waitAfterCommandFinishesExecution";
@@ -31,6 +31,15 @@ impl<'a> HeldScan<'a> {
         let member = mongo.primary().await;
         mongo.set_failpoint(member, FAILPOINT, Some(doc! {"ns": namespace, "commands": ["getMore"]})).await;
         Self { mongo, member, namespace: namespace.to_owned() }
+    }
+
+    /// Starts the load of a table `items` of three batches, which gets only the first.
+    pub async fn loading_items(pair: &'a Pair) -> Self {
+        fill_three_batches(&pair.create("items", 0).await).await;
+        pair.attach("items").await;
+        let held = Self::on(&pair.mongo, "app.items").await;
+        pair.sql.alter("items", "RESUME").await;
+        held
     }
 
     /// Waits until a scan is held, and returns its cursor.

@@ -148,11 +148,7 @@ async fn reload_swaps_in_a_new_copy_once_it_has_caught_up() {
 #[tokio::test]
 async fn a_load_can_be_paused_and_resumed() {
     let pair = Pair::start().await;
-    let items = pair.create("items", 0).await;
-    fill_three_batches(&items).await;
-    pair.attach("items").await;
-    let held = HeldScan::on(&pair.mongo, "app.items").await;
-    pair.sql.alter("items", "RESUME").await;
+    let (held, items) = (HeldScan::loading_items(&pair).await, pair.source("items"));
     pair.sql.wait_for_ingest("items", "rows_loaded > 0").await;
 
     pair.sql.alter("items", "PAUSE").await;

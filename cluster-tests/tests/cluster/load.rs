@@ -8,7 +8,7 @@ use mongodb::options::WriteConcern;
 use tailwater_cluster_tests::{Mongo, eventually};
 
 use crate::fixtures::{Pair, insert_padded};
-use crate::held_scan::{HeldScan, THREE_BATCHES, fill_three_batches};
+use crate::held_scan::{HeldScan, THREE_BATCHES};
 
 #[tokio::test]
 async fn a_kill_among_string_ids_loses_none_of_the_object_ids() {
@@ -59,10 +59,7 @@ async fn splitting_and_resuming_hold_for_any_order_that_the_server_keeps_ids_in(
 
 /// Holds a load after its first chunk, lets `interrupt` end its cursor, and checks that the chunk is not read again.
 async fn assert_load_continues(pair: &Pair, members: usize, interrupt: impl AsyncFnOnce(i64)) {
-    fill_three_batches(&pair.create("items", 0).await).await;
-    pair.attach("items").await;
-    let held = HeldScan::on(&pair.mongo, "app.items").await;
-    pair.sql.alter("items", "RESUME").await;
+    let held = HeldScan::loading_items(pair).await;
     pair.sql.wait_for_ingest("items", "rows_loaded > 0").await;
     let (cursor, committed) = (held.cursor().await, pair.sql.ingest::<i32>("items", "rows_loaded").await);
     let databases: Vec<_> = (0..members).map(|member| pair.mongo.member_client(member).database("app")).collect();
@@ -111,11 +108,7 @@ async fn a_load_continues_after_an_election() {
 #[tokio::test]
 async fn writes_behind_and_ahead_of_a_scan_all_arrive() {
     let pair = Pair::start().await;
-    let items = pair.create("items", 0).await;
-    fill_three_batches(&items).await;
-    pair.attach("items").await;
-    let held = HeldScan::on(&pair.mongo, "app.items").await;
-    pair.sql.alter("items", "RESUME").await;
+    let (held, items) = (HeldScan::loading_items(&pair).await, pair.source("items"));
     held.cursor().await;
 
     for id in [0, THREE_BATCHES / 2, THREE_BATCHES - 2] {

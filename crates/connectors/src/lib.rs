@@ -9,6 +9,7 @@ mod postgres;
 mod source;
 mod sources;
 pub mod targets;
+mod tls;
 
 pub use connector::{Connector, Events, Fitness, Listed, NewStream, SourceRequest, Tuning};
 pub use pieces::{Piece, PieceCutter};

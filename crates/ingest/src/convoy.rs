@@ -26,6 +26,9 @@ use crate::{Replica, writer};
 /// How long the feed goes on after a table has come, so that it is not opened again for each of many.
 const BOARDING: Duration = Duration::from_millis(100);
 
+/// A table and its generation.
+type Passenger = (TableId, u64);
+
 /// Ends with its last table.
 pub(crate) struct Convoy {
     seats: Arc<Seats>,
@@ -49,7 +52,7 @@ impl Convoy {
     pub async fn travel(
         replica: &Arc<Replica>,
         mirror: MirrorId,
-        (table, generation): (TableId, u64),
+        (table, generation): Passenger,
         writer: ActorRef<writer::Message>,
     ) -> Error {
         let convoy = Self::of(replica, mirror);
@@ -97,8 +100,8 @@ impl Driver {
         }
     }
 
-    /// The seated tables with their generations, if no streaming one is missing.
-    fn passengers(&self) -> Option<(Vec<(TableId, u64)>, ActorRef<writer::Message>)> {
+    /// The seated tables, if no streaming one is missing.
+    fn passengers(&self) -> Option<(Vec<Passenger>, ActorRef<writer::Message>)> {
         let (catalog, states, mut seats) =
             (self.replica.context.catalog(), self.replica.shard.tables(), self.seats.taken.lock());
         seats.retain(|table, seat| {
@@ -120,7 +123,7 @@ impl Driver {
         Some((seats.iter().map(|(table, seat)| (*table, seat.generation)).collect(), writer))
     }
 
-    fn expel(&self, tables: &[(TableId, u64)], error: &Error) {
+    fn expel(&self, tables: &[Passenger], error: &Error) {
         let mut seats = self.seats.taken.lock();
         for (table, generation) in tables {
             if seats.get(table).is_some_and(|seat| seat.generation == *generation)
@@ -131,7 +134,7 @@ impl Driver {
         }
     }
 
-    async fn follow(&self, tables: &[(TableId, u64)], writer: ActorRef<writer::Message>) -> Result<Infallible> {
+    async fn follow(&self, tables: &[Passenger], writer: ActorRef<writer::Message>) -> Result<Infallible> {
         let (replica, fenced) = (&self.replica, |why| Error::new(ErrorKind::Fenced, why));
         let mut joint = Committer::new(replica.clone(), writer.clone(), TableId::default(), Default::default());
         // What the feed before this one sent is then applied or refused.

@@ -18,7 +18,6 @@ pub struct Command {
 pub type Outcome = Result<Position>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "nearly every operation is the large one")]
 pub enum Operation {
     /// Decides a statement's intent. A repeat does nothing.
     Control(Intent),

@@ -140,8 +140,10 @@ impl Machine for Shard {
     }
 }
 
+type Step = (TableId, Arc<TableState>, Vec<Effect>);
+
 /// The states and writes that a command leads to, in order, or why it changes nothing.
-fn decide(command: Command, tables: &Tables) -> Result<Vec<(TableId, Arc<TableState>, Vec<Effect>)>> {
+fn decide(command: Command, tables: &Tables) -> Result<Vec<Step>> {
     let mut changed = BTreeMap::<TableId, Arc<TableState>>::new();
     let step = |Command { table, at, operation }| {
         let before = changed.get(&table).or(tables.get(&table)).cloned().unwrap_or_default();

@@ -107,10 +107,7 @@ fn report_rates(work: Work, medians: &Medians, report: &mut Report) {
         let (target, met) = match work.kind {
             Kind::Load => ("8× Debezium", beats_debezium(ours, 8.0)),
             Kind::Inserts => ("4× Debezium", beats_debezium(ours, 4.0)),
-            Kind::Updates => {
-                let near_cursor = ratio(ours, medians.bare_cursor).is_some_and(|ratio| ratio >= 0.9);
-                ("2.3× Debezium, or 90% of a bare cursor", near_cursor.then_some(true).or(beats_debezium(ours, 2.3)))
-            }
+            Kind::Updates => ("3× Debezium", beats_debezium(ours, 3.0)),
         };
         report.target(work.name(), &figure(ours), target, met);
     }

@@ -63,7 +63,7 @@ impl Traffic {
             while !self.is_finished.get() {
                 let n = self.written.get() + 1;
                 // Some are too large for one entry.
-                write_all(mongo, &["a", "b"], n % 20, n, if n % 64 == 0 { 1_200_000 } else { 0 }).await;
+                write_all(mongo, &["a", "b"], n % 20, n, if n.is_multiple_of(64) { 1_200_000 } else { 0 }).await;
                 self.written.set(n);
                 tokio::time::sleep(std::time::Duration::from_millis(10)).await;
             }

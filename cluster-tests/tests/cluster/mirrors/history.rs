@@ -7,7 +7,7 @@ use tailwater_cluster_tests::Mongo;
 
 use super::{assert_mirrors, mirrored};
 use crate::fixtures::Pair;
-use crate::held_scan::{HeldScan, THREE_BATCHES, fill_three_batches};
+use crate::held_scan::{HeldScan, THREE_BATCHES};
 
 #[tokio::test]
 async fn lost_history_is_reloaded_while_the_old_rows_serve() {
@@ -65,11 +65,7 @@ async fn a_missing_image_reloads_its_own_table_and_no_other() {
 #[tokio::test]
 async fn a_load_that_outlasts_the_oplog_completes() {
     let pair = Pair::with(Mongo::setup().small_oplog().args(["--oplogMinRetentionHours=0.005"])).await;
-    let items = pair.create("items", 0).await;
-    fill_three_batches(&items).await;
-    pair.attach("items").await;
-    let held = HeldScan::on(&pair.mongo, "app.items").await;
-    pair.sql.alter("items", "RESUME").await;
+    let (held, items) = (HeldScan::loading_items(&pair).await, pair.source("items"));
     let cursor = held.cursor().await;
     let failing = doc! {"failCommands": ["find"], "namespace": "app.items", "errorCode": 43};
     pair.mongo.set_failpoint(0, "failCommand", Some(failing)).await;

@@ -19,7 +19,7 @@ struct Simulation {
 impl Simulation {
     fn new(nodes: u64, tables: usize, seed: u64) -> Self {
         let mut catalog = cluster(nodes);
-        (0..tables).for_each(|table| drop(run(&mut catalog, create_table(&format!("t{table}"), &[])).unwrap()));
+        (0..tables).for_each(|table| _ = run(&mut catalog, create_table(&format!("t{table}"), &[])).unwrap());
         Self { catalog, health: BTreeMap::new(), noise: 0.0, random: StdRng::seed_from_u64(seed) }
     }
 
@@ -49,7 +49,7 @@ impl Simulation {
                 return moves;
             }
             moves += planned.len();
-            planned.into_iter().for_each(|one| drop(run(&mut self.catalog, Command::Move(one)).unwrap()));
+            planned.into_iter().for_each(|one| _ = run(&mut self.catalog, Command::Move(one)).unwrap());
         }
         panic!("placement does not come to rest");
     }

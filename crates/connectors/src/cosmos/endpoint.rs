@@ -1,12 +1,9 @@
 //! Where an account is, and how to be sure of that.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use mongodb::options::{AuthMechanism, HostInfo, ServerAddress, Tls};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use tailwater_model::{Error, ErrorKind, Result, Secret};
 use tokio_rustls::TlsConnector;
 
@@ -81,17 +78,9 @@ fn usual_form(url: &str) -> String {
 impl Trust {
     /// Reads files.
     pub fn connector(&self) -> Result<TlsConnector> {
-        let authorities = match &self.authority_file {
-            Some(path) => CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-                .map_err(|_| Error::new(ErrorKind::Invalid, "tlsCAFile is not a PEM file that this node can read"))?,
-            None => rustls_native_certs::load_native_certs().certs,
-        };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(authorities);
-        let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|cause| Error::new(ErrorKind::Internal, cause.to_string()))?;
-        Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+        crate::tls::verifying(self.authority_file.as_deref()).ok_or_else(|| {
+            Error::new(ErrorKind::Invalid, "there is no certificate authority to verify Cosmos DB with")
+                .with_hint("tlsCAFile must be a PEM file that every node can read")
+        })
     }
 }

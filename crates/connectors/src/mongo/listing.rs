@@ -4,7 +4,7 @@ use bson::{Document, RawDocumentBuf, doc};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use mongodb::Database;
-use tailwater_document::{Value, tag};
+use tailwater_document::Value;
 use tailwater_model::Result;
 
 use super::deployment::PRIMARY;
@@ -12,7 +12,7 @@ use super::errors::{classify, malformed};
 use super::prerequisites::if_allowed;
 use super::reply::Reply;
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub name: String,
     pub kind: Kind,
     /// This and the next are `None` if the role may see names only.
@@ -20,7 +20,7 @@ pub(super) struct Entry {
     pub has_images: Option<bool>,
 }
 
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Collection,
     View { on: Option<String> },
     TimeSeries,
@@ -50,7 +50,7 @@ pub(super) async fn entries(database: &Database, filter: Document, names_only: b
 }
 
 impl Entry {
-    fn parse(entry: Value<'_>) -> Option<Self> {
+    pub fn parse(entry: Value<'_>) -> Option<Self> {
         let options = entry.get("options");
         let kind = match entry.get("type").and_then(Value::as_str) {
             Some("view") => {
@@ -63,8 +63,8 @@ impl Entry {
             let enabled = options.get("changeStreamPreAndPostImages").and_then(|images| images.get("enabled"));
             enabled.is_some_and(|enabled| enabled.bytes == [1])
         };
-        let uuid = entry.get("info").and_then(|info| info.get("uuid")).filter(|uuid| uuid.tag == tag::BINARY);
-        let uuid = uuid.and_then(|uuid| uuid.bytes.last_chunk::<16>()).map(|uuid| Bytes::copy_from_slice(uuid));
+        let uuid = entry.get("info").and_then(|info| info.get("uuid")?.as_binary());
+        let uuid = uuid.map(|(_, uuid)| Bytes::copy_from_slice(uuid));
         Some(Self { name: entry.get("name")?.as_str()?.to_owned(), kind, uuid, has_images: options.map(keeps_images) })
     }
 }

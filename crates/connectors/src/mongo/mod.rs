@@ -7,7 +7,7 @@ pub(crate) mod deployment;
 pub(crate) mod errors;
 pub(crate) mod events;
 pub(crate) mod fetcher;
-mod listing;
+pub(crate) mod listing;
 mod load_plan;
 mod mirror;
 mod oplog_window;

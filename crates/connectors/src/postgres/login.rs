@@ -1,14 +1,12 @@
 //! Opening a connection: TLS, the session's settings and the password.
 
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
 use postgres_protocol::message::frontend;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use tailwater_model::{Error, ErrorKind, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -136,17 +134,8 @@ impl Login {
 }
 
 fn verifying_tls(authorities: Option<&str>) -> Result<TlsConnector> {
-    let certificates = match authorities {
-        Some(path) => CertificateDer::pem_file_iter(path).and_then(Iterator::collect).unwrap_or_default(),
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(Error::new(ErrorKind::Invalid, "there is no certificate authority to verify Postgres with")
-            .with_hint("Give sslrootcert in the URL, with the path of a PEM file that every node can read"));
-    }
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    Ok(Arc::new(config.map_err(unreachable)?.with_root_certificates(roots).with_no_client_auth()).into())
+    crate::tls::verifying(authorities.map(Path::new)).ok_or_else(|| {
+        Error::new(ErrorKind::Invalid, "there is no certificate authority to verify Postgres with")
+            .with_hint("Give sslrootcert in the URL, with the path of a PEM file that every node can read")
+    })
 }

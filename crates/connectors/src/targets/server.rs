@@ -13,6 +13,7 @@ use super::mongo::Builder;
 use super::{Commands, Namespace};
 use crate::mongo::Deployment;
 use crate::mongo::errors::malformed;
+use crate::mongo::listing::{Entry, Kind};
 use crate::mongo::reply::Reply;
 use crate::{Connection, cosmos};
 
@@ -54,12 +55,9 @@ impl Server {
         let mut collections = Vec::new();
         loop {
             for entry in Reply::new(&reply).documents()? {
-                let entry = entry?;
-                let name = entry.get("name").and_then(Value::as_str).ok_or_else(|| malformed("collection name"))?;
-                let is_ordinary = entry.get("type").and_then(Value::as_str).is_none_or(|kind| kind == "collection");
-                let uuid = entry.get("info").and_then(|info| info.get("uuid")?.as_binary());
-                if is_ordinary && !name.starts_with("system.") {
-                    collections.push((name.to_owned(), uuid.map(|(_, uuid)| Bytes::copy_from_slice(uuid))));
+                let entry = Entry::parse(entry?).ok_or_else(|| malformed("collection name"))?;
+                if matches!(entry.kind, Kind::Collection) && !entry.name.starts_with("system.") {
+                    collections.push((entry.name, entry.uuid));
                 }
             }
             let cursor = Reply::new(&reply).cursor_id()?;

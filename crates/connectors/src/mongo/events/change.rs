@@ -74,13 +74,19 @@ pub(super) struct Fragments {
 impl Fragments {
     /// After the last fragment, returns the event and the token that it has where it is not split. One read may split
     /// an event that the next does not, and a position must mean the same to both.
-    pub fn add(&mut self, fragment: Value<'_>, split: Value<'_>, token: Token<'_>) -> Result<Option<(Vec<u8>, String)>> {
+    pub fn add(
+        &mut self,
+        fragment: Value<'_>,
+        split: Value<'_>,
+        token: Token<'_>,
+    ) -> Result<Option<(Vec<u8>, String)>> {
         /// A token ends with `04`. A fragment's has its number before that, and this is 0.
         const END_OF_FIRST: &str = "2904";
         let count = |name| split.get(name).and_then(Value::as_i64).ok_or_else(|| malformed("fragment"));
         if count("fragment")? == 1 {
             self.fields = vec![0; 4];
-            self.token = token.data.strip_suffix(END_OF_FIRST).ok_or_else(|| malformed("resume token"))?.to_owned() + "04";
+            self.token =
+                token.data.strip_suffix(END_OF_FIRST).ok_or_else(|| malformed("resume token"))?.to_owned() + "04";
         }
         let (false, [_, _, _, _, fields @ .., 0]) = (self.fields.is_empty(), fragment.bytes) else {
             return Err(malformed("fragment"));

@@ -78,7 +78,8 @@ impl Scanner {
             self.newest = self.newest.max(scanned.scanned_at);
             tokio::task::block_in_place(|| {
                 let mut documents = scanned.rows.iter().filter_map(|row| row.value).map(Value::document);
-                documents.try_for_each(|found| self.rows.push(&Event { op: "I", document: Some(found), ..Event::default() }))
+                documents
+                    .try_for_each(|found| self.rows.push(&Event { op: "I", document: Some(found), ..Event::default() }))
             })?;
             drop(scanned.rows);
             for page in self.rows.take() {
