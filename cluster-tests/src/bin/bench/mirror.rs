@@ -20,8 +20,8 @@ pub async fn run(options: &Options, report: &mut Report) {
     let (backlog, source) = (options.backlog(), Source::start(2 * options.backlog()).await);
     let mongo = &source.mongo;
     let each = backlog / COLLECTIONS;
-    fill(mongo, "one", 1, each * COLLECTIONS).await;
-    fill(mongo, "spread", COLLECTIONS, each).await;
+    fill(mongo, "one", 1, each * COLLECTIONS, doc! {}).await;
+    fill(mongo, "spread", COLLECTIONS, each, doc! {}).await;
     let one = update_backlog(&source, "one", 1, each * COLLECTIONS).await;
     let spread = update_backlog(&source, "spread", COLLECTIONS, each).await;
     let work = format!("Update backlog of {}", thousands((each * COLLECTIONS) as f64));
@@ -80,9 +80,11 @@ pub async fn run_verify(options: &Options, report: &mut Report) {
     report.target(&measure, &figure, "one of each", Some(counts[2..] == ["1"; 3]));
 }
 
-async fn fill(mongo: &Mongo, database: &str, collections: u64, documents: u64) {
+async fn fill(mongo: &Mongo, database: &str, collections: u64, documents: u64, mut options: Document) {
+    options.insert("changeStreamPreAndPostImages", doc! {"enabled": true});
     let fill_one = async |n: u64| {
-        let collection = mongo.create_collection(&format!("{database}.c{n}")).await.clone_with_type::<RawDocumentBuf>();
+        let collection = mongo.create_collection_with(&format!("{database}.c{n}"), options.clone()).await;
+        let collection = collection.clone_with_type::<RawDocumentBuf>();
         for first in (0..documents).step_by(10_000) {
             collection.insert_many((first..documents.min(first + 10_000)).map(order)).await.expect("inserting orders");
         }
@@ -112,7 +114,9 @@ async fn total(sql: &Sql, column: &str) -> u64 {
 }
 
 async fn catch_up(source: &Source, database: &str, collections: u64) -> (Node, Duration) {
-    fill(&source.mongo, database, collections, SMALL_DOCUMENTS).await;
+    // The server then keeps one file open for each, not two.
+    let clustered = doc! {"clusteredIndex": {"key": {"_id": 1}, "unique": true}};
+    fill(&source.mongo, database, collections, SMALL_DOCUMENTS, clustered).await;
     let (node, took) = mirrored(source, database).await;
     assert_eq!(total(&node.sql().await, "rows_loaded").await, collections * SMALL_DOCUMENTS);
     (node, took)
