@@ -58,7 +58,7 @@ pub struct StreamDetails {
 
 /// The pseudo-columns that a source fills. The engine adds `$stream_row_number` and `$stream_read_seq`.
 pub fn pseudo_columns(source: SourceKind) -> Vec<Column> {
-    use ColumnType::{BigInt, Json, Text, Timestamp, TimestampTz};
+    use ColumnType::{Array, BigInt, Json, Text, Timestamp, TimestampTz};
     #[rustfmt::skip]
     let columns: &[_] = match source {
         SourceKind::MongoDb | SourceKind::CosmosDb => &[
@@ -67,7 +67,7 @@ pub fn pseudo_columns(source: SourceKind) -> Vec<Column> {
         ],
         SourceKind::Postgres => &[
             ("$op", Text), ("$lsn", BigInt), ("$commit_lsn", BigInt), ("$commit_ts", TimestampTz), ("$xid", BigInt),
-            ("$source_partition", BigInt),
+            ("$source_partition", BigInt), ("$missing", Array(Box::new(Text))),
         ],
         SourceKind::Kafka => &[("$offset", BigInt), ("$partition_id", BigInt), ("$timestamp", Timestamp)],
     };

@@ -85,3 +85,21 @@ async fn a_change_of_columns_is_followed_or_is_an_error_that_names_the_column() 
         assert_in_step(&rig.sql, &rig.source, table, "id, amount, name").await;
     }
 }
+
+#[tokio::test]
+async fn a_renamed_label_is_no_silent_gap_and_a_new_one_is_followed() {
+    let rig = Rig::start(&[]).await;
+    rig.source
+        .run("CREATE TYPE mood AS ENUM ('low', 'high'); CREATE TABLE days (id int PRIMARY KEY, moods mood[])")
+        .await;
+    rig.source.run("INSERT INTO days VALUES (1, '{low}')").await;
+    follow(&rig.sql, "days", "id INT, moods TEXT[], PRIMARY KEY (id) NOT ENFORCED", "").await;
+    rig.source.run("ALTER TYPE mood ADD VALUE 'even' BEFORE 'high'").await;
+    rig.source.run("INSERT INTO days VALUES (2, '{even}')").await;
+    assert_in_step(&rig.sql, &rig.source, "days", "id, moods").await;
+
+    rig.source.run("ALTER TYPE mood RENAME VALUE 'even' TO 'calm'").await;
+    rig.sql.refuses("SYNC CDC TABLE days", &["column moods", "renamed"]).await;
+    rig.sql.alter("days", "RELOAD").await;
+    assert_in_step(&rig.sql, &rig.source, "days", "id, moods").await;
+}

@@ -107,3 +107,63 @@ async fn random_moves_during_loads_lose_no_value() {
         rig.assert_in_step("posts").await;
     }
 }
+
+/// A stream of a table whose rows have bodies, and which reads of one transaction at a time therefore lack.
+async fn stream_of_posts(rig: &Rig, rows: u32) {
+    create(rig, rows).await;
+    rig.sql.run("CREATE STREAM changes LOCATION = 'source' TABLE = 'public.posts'").await;
+    rig.sql.run("CREATE TABLE seen (id INT, note TEXT, body TEXT, missing TEXT[])").await;
+}
+
+#[tokio::test]
+async fn an_event_has_the_value_of_its_own_time_or_the_read_fails() {
+    let rig = Rig::start(&[]).await;
+    stream_of_posts(&rig, 3).await;
+    let body = async |id| rig.source.value::<String>(&format!("SELECT md5(body) FROM posts WHERE id = {id}")).await;
+    let first = body(1).await;
+    for statement in [
+        "UPDATE posts SET note = 'moves later' WHERE id = 1",
+        "UPDATE posts SET note = 'is replaced later' WHERE id = 2",
+        "UPDATE posts SET note = 'is deleted later' WHERE id = 3",
+        "UPDATE posts SET id = 10 WHERE id = 1",
+        &format!("{}; UPDATE posts SET body = repeat('n', 9000) WHERE id = 2", insert(1, 1, "another row")),
+        "DELETE FROM posts WHERE id = 3",
+    ] {
+        rig.source.run(statement).await;
+    }
+    let next = |missing| {
+        format!("INSERT INTO seen SELECT id, note, md5(body), {missing} FROM READ_STREAM(STREAM changes, LIMIT => 1)")
+    };
+    rig.sql.run(&next("NULL")).await;
+    for _ in 0..2 {
+        rig.sql.refuses(&next("NULL"), &["body", "$missing", "REPLICA IDENTITY FULL"]).await;
+        rig.sql.run(&next(r#""$missing""#)).await;
+    }
+    let seen =
+        rig.sql.lines("SELECT id, coalesce(body, 'null'), coalesce(missing::TEXT, '') FROM seen ORDER BY id").await;
+    assert_eq!(seen, [&format!("1|{first}|"), "2|null|{body}", "3|null|{body}"]);
+}
+
+/// A twin table with `REPLICA IDENTITY FULL` gets the same statements, so its events are the right ones.
+#[tokio::test]
+async fn random_events_have_the_right_value_or_name_it_as_missing() {
+    let rig = Rig::start(&[]).await;
+    stream_of_posts(&rig, 20).await;
+    rig.source.run("CREATE TABLE twin (LIKE posts INCLUDING ALL); ALTER TABLE twin REPLICA IDENTITY FULL").await;
+    rig.source.run("INSERT INTO twin SELECT * FROM posts").await;
+    rig.sql.run("CREATE STREAM twins LOCATION = 'source' TABLE = 'public.twin'").await;
+    let random = &mut StdRng::seed_from_u64(19);
+    for _ in 0..60 {
+        let statements = [(); 3].map(|()| random_statement(random)).join("; ");
+        rig.source.run(&format!("{statements}; {}", statements.replace("posts", "twin"))).await;
+    }
+    let events = async |stream| {
+        let read = format!("READ_STREAM(STREAM {stream}, consume => false, LIMIT => 0)");
+        rig.sql.lines(&format!(r#"SELECT "$missing", "$op", id, coalesce(md5(body), '') FROM {read}"#)).await
+    };
+    let (events, right) = (events("changes").await, events("twins").await);
+    assert_eq!(events.len(), right.len());
+    let differing: Vec<_> = events.iter().zip(&right).filter(|(event, right)| event != right).collect();
+    assert!(differing.iter().all(|(event, _)| event.starts_with("{body}|") && event.ends_with('|')), "{differing:?}");
+    assert!((1..events.len() / 4).contains(&differing.len()), "{} of {} are missing", differing.len(), events.len());
+}

@@ -133,17 +133,34 @@ impl Changes {
         self.old.get(column).filter(|_| identifies).map_or(Datum::Null, |old| self.datum(*old))
     }
 
+    /// Whether the last insert or update gave the column a value, which may be the one that it had.
+    pub fn sets(&self, column: usize) -> bool {
+        !matches!(self.new[column], Field::Unchanged)
+    }
+
+    pub fn lacks(&self, column: usize) -> bool {
+        !self.sets(column) && self.after(column) == Datum::Unchanged
+    }
+
     pub fn lacks_values(&self) -> bool {
-        self.new
-            .iter()
-            .enumerate()
-            .any(|(column, new)| matches!(new, Field::Unchanged) && self.after(column) == Datum::Unchanged)
+        (0..self.new.len()).any(|column| self.lacks(column))
     }
 
     /// The values of the key's columns, in the order of `names`, after an insert or an update.
     pub fn key_after(&self, names: &[String]) -> Result<Vec<String>> {
-        let place = |name| self.names.iter().position(|known| known == name).ok_or_else(|| malformed("key"));
-        names.iter().map(|name| self.after(place(name)?).to_text()).collect()
+        names.iter().map(|name| self.after(self.place(name)?).to_text()).collect()
+    }
+
+    /// The same before an update or a delete.
+    pub fn key_before(&self, names: &[String]) -> Result<Vec<String>> {
+        if self.old.is_empty() {
+            return self.key_after(names);
+        }
+        names.iter().map(|name| self.before(self.place(name)?).to_text()).collect()
+    }
+
+    fn place(&self, name: &String) -> Result<usize> {
+        self.names.iter().position(|known| known == name).ok_or_else(|| malformed("key"))
     }
 
     fn key_changed(&self) -> bool {

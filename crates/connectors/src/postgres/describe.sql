@@ -23,6 +23,7 @@ SELECT c.oid::int8, nspname AS schema, relname AS name, relkind AS kind,
             atthasmissing AS has_fast_default, attgenerated AS generated,
             element.oid::int8 AS element_oid, element.modifier AS element_modifier, element.is_array,
             format_type(base.oid, -1) AS base_name,
+            ARRAY(SELECT enumlabel FROM pg_enum e WHERE enumtypid = element.oid ORDER BY e.oid) AS labels,
             (SELECT typnamespace::regnamespace::text FROM pg_type WHERE oid = element.oid AND typtype = 'b')
                 AS operator_schema
         FROM pg_attribute a

@@ -5,11 +5,12 @@ use futures::StreamExt;
 use futures::stream::try_unfold;
 use tailwater_model::events::{EventPage, ReadPosition, ReadRequest};
 use tailwater_model::limits::ENTRY_TARGET_BYTES;
-use tailwater_model::{Column, Error, ErrorKind, Origin, Result, RowBatchBuilder, SourceTime};
+use tailwater_model::{Column, Error, ErrorKind, Identifier, Origin, Result, RowBatchBuilder, SourceTime};
 use tailwater_row::RowWriter;
 
 use super::changes::{Changes, Event, Transaction};
 use super::errors::malformed;
+use super::large_values::LargeValues;
 use super::prerequisites::is_same_key;
 use super::replication::{self, Confirmer};
 use super::shape::Shape;
@@ -50,6 +51,7 @@ enum Output {
     CommitTime,
     TransactionId,
     Partition,
+    Missing,
     Value(usize),
 }
 
@@ -72,6 +74,7 @@ impl PageWriter {
                 "$commit_lsn" => Output::CommitLsn,
                 "$commit_ts" => Output::CommitTime,
                 "$xid" => Output::TransactionId,
+                "$missing" => Output::Missing,
                 _ => Output::Partition,
             },
             _ => {
@@ -89,6 +92,7 @@ impl PageWriter {
         operation: &str,
         change: Option<(u64, Transaction)>,
         partition: i64,
+        missing: &[usize],
         mut value: impl FnMut(usize) -> Datum<'a>,
     ) -> Result<()> {
         let row = &mut self.row;
@@ -97,6 +101,11 @@ impl PageWriter {
                 (Output::Value(column), _) => value(column).write(&self.columns[column], row)?,
                 (Output::Operation, _) => row.text(operation),
                 (Output::Partition, _) => row.integer(partition),
+                (Output::Missing, _) => {
+                    row.begin_array();
+                    missing.iter().for_each(|column| row.text(&self.columns[*column].name));
+                    row.end_array();
+                }
                 (_, None) => row.null(),
                 (Output::Lsn, Some((lsn, _))) => row.integer(lsn as i64),
                 (Output::CommitLsn, Some((_, of))) => row.integer(of.commit.0 as i64),
@@ -150,7 +159,7 @@ impl SnapshotReader {
             let mut values = data_row(&body);
             let Some(Datum::Text(leaf)) = values.next() else { return Err(malformed("row")) };
             let leaf = str::from_utf8(leaf).ok().and_then(|oid| oid.parse().ok()).ok_or_else(|| malformed("row"))?;
-            self.page.write("R", None, self.shape.ordinal(leaf), |_| values.next().unwrap_or(Datum::Null))?;
+            self.page.write("R", None, self.shape.ordinal(leaf), &[], |_| values.next().unwrap_or(Datum::Null))?;
             if self.page.is_full() {
                 return Ok(self.page.take(None));
             }
@@ -168,6 +177,7 @@ struct ChangeReader {
     key: Vec<String>,
     shape: Shape,
     page: PageWriter,
+    large_values: LargeValues,
     limit: u64,
     reached: SourceTime,
     /// Where the source stood at the start.
@@ -198,7 +208,8 @@ impl ChangeReader {
         let (inbox, _connection) = replication::start(wire, &copy, slot.name(), reached).await?;
         let changes = Changes::new(inbox, &slot, page.columns.iter().map(|column| column.name.clone()), &origin.key);
         let (key, limit) = (origin.key.clone(), request.limit.unwrap_or(u64::MAX));
-        Ok(Self { slot, changes, _connection, table, key, shape, page, limit, reached, end })
+        let large_values = LargeValues::new(key.clone(), page.columns.clone());
+        Ok(Self { slot, changes, _connection, table, key, shape, page, large_values, limit, reached, end })
     }
 
     async fn next_page(&mut self) -> Result<EventPage> {
@@ -209,7 +220,12 @@ impl ChangeReader {
             };
             match event {
                 Event::Begin => {}
-                Event::Relation { leaf, .. } => self.shape.note_rows_of(leaf),
+                Event::Relation { leaf, retyped } => {
+                    self.shape.note_rows_of(leaf);
+                    if retyped {
+                        self.large_values.forget_all();
+                    }
+                }
                 Event::Reached(time) | Event::Marker(time) => {
                     self.reached = self.reached.max(time);
                     if self.reached >= self.end || self.page.written >= self.limit {
@@ -218,18 +234,22 @@ impl ChangeReader {
                 }
                 Event::Insert => self.write_new_row("I").await?,
                 Event::Update => self.write_new_row("U").await?,
-                Event::Delete => self.write_old_key()?,
+                Event::Delete => {
+                    self.large_values.take(&self.changes)?;
+                    self.write_old_key()?;
+                }
                 Event::Move => {
                     self.write_old_key()?;
                     self.write_new_row("I").await?;
                 }
                 Event::Truncate(leaves) => {
+                    self.large_values.forget_all();
                     let partitions = match self.shape.is_emptied_by(&leaves) {
                         true => vec![0],
                         false => leaves.into_iter().map(|leaf| self.shape.ordinal(leaf)).collect(),
                     };
                     let change = Some((self.changes.lsn, self.changes.transaction));
-                    partitions.into_iter().try_for_each(|at| self.page.write("T", change, at, |_| Datum::Null))?;
+                    partitions.into_iter().try_for_each(|at| self.page.write("T", change, at, &[], |_| Datum::Null))?;
                 }
             }
         }
@@ -246,28 +266,40 @@ impl ChangeReader {
     fn write_old_key(&mut self) -> Result<()> {
         let changes = &self.changes;
         let (change, partition) = (Some((changes.lsn, changes.transaction)), self.shape.ordinal(changes.leaf));
-        self.page.write("D", change, partition, |column| changes.before(column))
+        self.page.write("D", change, partition, &[], |column| changes.before(column))
     }
 
     async fn write_new_row(&mut self, operation: &str) -> Result<()> {
-        let present = if self.changes.lacks_values() { Box::pin(self.present_row()).await? } else { None };
-        let changes = &self.changes;
+        let (changes, earlier) = (&self.changes, self.large_values.take(&self.changes)?);
+        let mut found = Vec::new();
+        if changes.lacks_values() {
+            let table =
+                self.table.as_ref().ok().filter(|table| !self.key.is_empty() && is_same_key(&self.key, &table.key));
+            let source = table.map(|table| (&self.slot, table));
+            found = Box::pin(self.large_values.find(changes, earlier, source, self.reached)).await?;
+        }
+        let missing: Vec<_> =
+            (0..found.len()).filter(|column| changes.lacks(*column) && found[*column].is_none()).collect();
+        if let Some(column) = missing.first()
+            && !self.page.outputs.iter().any(|output| matches!(output, Output::Missing))
+        {
+            return Err(lost_value(&self.page.columns[*column], changes.lsn));
+        }
+        self.large_values.remember(changes, &found)?;
         let (change, partition) = (Some((changes.lsn, changes.transaction)), self.shape.ordinal(changes.leaf));
-        self.page.write(operation, change, partition, |column| match changes.after(column) {
-            // If the row is gone, so is the value, and a later event of this stream says so.
-            Datum::Unchanged => present.as_ref().and_then(|row| data_row(row).nth(column)).unwrap_or(Datum::Null),
+        self.page.write(operation, change, partition, &missing, |column| match changes.after(column) {
+            Datum::Unchanged => found[column].as_deref().map_or(Datum::Null, Datum::Text),
             value => value,
         })
     }
+}
 
-    /// The changed row as the source has it now, for the large values that the WAL lacks.
-    async fn present_row(&mut self) -> Result<Option<bytes::BytesMut>> {
-        let Ok(table) = &self.table else { return Ok(None) };
-        if self.key.is_empty() || !is_same_key(&self.key, &table.key) {
-            let why = "a change lacks a large value, and the table's key is not the stream's, so it cannot be read";
-            return Err(Error::new(ErrorKind::SourceUnsuitable, why).with_hint("Create a new stream"));
-        }
-        self.slot.server.wait_until_visible(&[self.changes.transaction.id]).await?;
-        table.look_up(&self.slot.server, &self.page.columns, &self.changes.key_after(&table.key)?).await
-    }
+fn lost_value(column: &Column, lsn: u64) -> Error {
+    let name = Identifier(&column.name);
+    let message =
+        format!("the update at $lsn {lsn} lacks the large value of {name}, which has since been replaced or deleted");
+    Error::new(ErrorKind::SourceUnsuitable, message).with_hint(
+        "Select \"$missing\" too, which names the columns that read NULL for that reason. After ALTER TABLE … REPLICA \
+         IDENTITY FULL, Postgres sends every value",
+    )
 }

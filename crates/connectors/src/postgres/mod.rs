@@ -11,6 +11,7 @@ mod connector;
 mod errors;
 mod events;
 mod feed;
+mod large_values;
 mod login;
 mod prerequisites;
 mod reader;

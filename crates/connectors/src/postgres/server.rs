@@ -35,6 +35,24 @@ pub(super) struct Flushed {
     pub through: SourceTime,
 }
 
+/// Which committed transactions a query sees.
+pub(super) struct Snapshot {
+    next: u32,
+    running: Vec<u32>,
+}
+
+impl Snapshot {
+    /// It reads `xmin:xmax:running,running`, in ids of 64 bits.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut ids = text.split([':', ',']).skip(1).filter_map(|id| Some(id.parse::<u64>().ok()? as u32));
+        Ok(Self { next: ids.next().ok_or_else(|| malformed("snapshot"))?, running: ids.collect() })
+    }
+
+    pub fn sees(&self, committed: u32) -> bool {
+        (committed.wrapping_sub(self.next) as i32) < 0 && !self.running.contains(&committed)
+    }
+}
+
 impl Server {
     pub fn new(login: Login) -> Self {
         Self { login, idle: Mutex::default(), turns: Semaphore::new(SHARED_CONNECTIONS), flushed: Default::default() }
@@ -99,11 +117,8 @@ impl Server {
     pub async fn wait_until_visible(&self, committed: &[u32]) -> Result<()> {
         let mut delay = POLL;
         loop {
-            // It reads `xmin:xmax:running,running`, in ids of 64 bits.
-            let snapshot = self.text("SELECT pg_current_snapshot()").await?;
-            let mut ids = snapshot.split([':', ',']).skip(1).filter_map(|id| Some(id.parse::<u64>().ok()? as u32));
-            let (next, running) = (ids.next().ok_or_else(|| malformed("snapshot"))?, ids.collect::<Vec<_>>());
-            if committed.iter().all(|id| (id.wrapping_sub(next) as i32) < 0 && !running.contains(id)) {
+            let snapshot = Snapshot::parse(&self.text("SELECT pg_current_snapshot()").await?)?;
+            if committed.iter().all(|id| snapshot.sees(*id)) {
                 return Ok(());
             }
             sleep(delay).await;

@@ -1,8 +1,10 @@
 //! What a position remembers of the table's definition.
 //!
-//! Some statements change rows and leave no change in the WAL: retyping a column, attaching or dropping a partition,
-//! editing the publication. They show as a difference between the catalog and the shape that the last position had.
+//! Some statements change rows and leave no change in the WAL: retyping a column, renaming an enum's label, attaching or
+//! dropping a partition, editing the publication. They show as a difference between the catalog and the shape that the
+//! last position had.
 
+use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use tailwater_model::{Column, Identifier, Origin, Result, SourcePosition, SourceTime};
 
@@ -23,9 +25,10 @@ pub(super) struct Shape {
     leaves: Vec<KnownLeaf>,
 }
 
-/// A column's number, type and modifier, the last transaction to alter it, and whether it had a fast default.
+/// A column's number, type and modifier, the last transaction to alter it, whether it had a fast default, and how many
+/// labels its enum had, with their digest.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Definition(i16, u32, i32, u32, bool);
+struct Definition(i16, u32, i32, u32, bool, usize, u32);
 
 /// A leaf's oid; its file and the transaction that attached it, once the catalog has shown it; and whether we may
 /// have rows from it.
@@ -34,12 +37,18 @@ struct KnownLeaf(u32, Option<(u32, u32)>, bool);
 
 impl Definition {
     fn of(column: &SourceColumn) -> Self {
-        Self(column.number, column.type_oid, column.modifier, column.changed_by, column.has_fast_default)
+        let SourceColumn { number, type_oid, modifier, changed_by, has_fast_default, ref labels, .. } = *column;
+        Self(number, type_oid, modifier, changed_by, has_fast_default, labels.len(), digest(labels))
+    }
+
+    /// New labels come last, and change no row.
+    fn lost_a_label(self, now: &SourceColumn) -> bool {
+        now.labels.get(..self.5).is_none_or(|known| digest(known) != self.6)
     }
 
     /// Whether the column's values may have changed along with it.
     fn changed_values(self, now: Self, rewritten: bool) -> bool {
-        let (Self(number, type_oid, modifier, changed_by, had_fast_default), Self(number_now, type_now, ..)) =
+        let (Self(number, type_oid, modifier, changed_by, had_fast_default, ..), Self(number_now, type_now, ..)) =
             (self, now);
         let is_same_text = type_oid == type_now || [type_oid, type_now].iter().all(|oid| [TEXT, VARCHAR].contains(oid));
         // Any rewrite, such as VACUUM FULL, alters the columns that have a fast default.
@@ -131,10 +140,17 @@ impl Shape {
         }
         let now = definitions(origin, table);
         for ((Column { name, .. }, before), now) in origin.columns.iter().zip(&self.columns).zip(&now) {
-            let changed = before.zip(*now).is_none_or(|(before, now)| before.changed_values(now, rewritten));
-            if changed && columns.iter().any(|column| column.name == *name) {
-                let name = Identifier(name);
+            if columns.iter().all(|column| column.name != *name) {
+                continue;
+            }
+            let (source, name) = (table.column(name), Identifier(name));
+            if before.zip(*now).is_none_or(|(before, now)| before.changed_values(now, rewritten)) {
                 return Err(history_lost(format!("column {name} was retyped or replaced, which sends no changes")));
+            }
+            if before.zip(source).is_some_and(|(before, now)| before.lost_a_label(now)) {
+                return Err(history_lost(format!(
+                    "a label of column {name}'s enum was renamed, which sends no changes"
+                )));
             }
         }
         self.columns = now;
@@ -151,6 +167,11 @@ impl Shape {
         }
         Ok(())
     }
+}
+
+fn digest(labels: &[String]) -> u32 {
+    let digest = Md5::digest(labels.join("\0"));
+    u32::from_le_bytes([digest[0], digest[1], digest[2], digest[3]])
 }
 
 fn definitions(origin: &Origin, table: &SourceTable) -> Vec<Option<Definition>> {

@@ -35,6 +35,8 @@ pub(super) struct SourceColumn {
     pub has_fast_default: bool,
     /// `s` if it is generated and stored, `v` if virtual.
     pub generated: String,
+    /// If it holds an enum, the labels in the order in which they were made.
+    pub labels: Vec<String>,
     element_oid: u32,
     element_modifier: i32,
     is_array: bool,
@@ -138,9 +140,12 @@ impl SourceTable {
         columns: &[Column],
         key: &[String],
     ) -> Result<Option<bytes::BytesMut>> {
+        Ok(server.rows(&self.look_up_query(columns, key)).await?.pop())
+    }
+
+    pub fn look_up_query(&self, columns: &[Column], key: &[String]) -> String {
         let (operators, columns) = (self.key_operators(), name_list(columns.iter().map(|column| &column.name)));
-        let query = format!("{operators} SELECT {columns} FROM {} WHERE {}", self.own_rows(), self.key_is("=", key));
-        Ok(server.rows(&query).await?.pop())
+        format!("{operators} SELECT {columns} FROM {} WHERE {}", self.own_rows(), self.key_is("=", key))
     }
 }
 

@@ -18,9 +18,9 @@ const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// A connection that has said nothing for this long is taken to be cut off.
 const SILENCE: Duration = Duration::from_secs(300);
 
-pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for T {}
 
 pub(super) struct Wire {
     pub inbox: Inbox,
