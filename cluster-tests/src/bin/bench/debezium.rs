@@ -50,6 +50,7 @@ impl Debezium {
             Kind::Load => "r",
             Kind::Inserts => "c",
             Kind::Updates => "u",
+            Kind::Deletes => "d",
         };
         assert_eq!((outcome.events, outcome.operation.as_str()), (count, operation), "Debezium read other events");
         Reading {

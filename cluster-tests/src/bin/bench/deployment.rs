@@ -31,7 +31,10 @@ impl Deployment {
     pub async fn following(nodes: usize, source: &Source) -> Self {
         let deployment = Self::new(nodes);
         deployment.cluster.start().await;
-        deployment.cluster.sql().await.follow(&source.mongo, NAMESPACE, TABLE).await;
+        let sql = deployment.cluster.sql().await;
+        sql.attach(&source.mongo, NAMESPACE, TABLE).await;
+        sql.alter(TABLE, "RESUME").await;
+        sync(&sql, TABLE).await;
         deployment.settled().await;
         deployment
     }
@@ -94,10 +97,13 @@ impl Deployment {
 }
 
 pub async fn sync(sql: &Sql, table: &str) {
-    let statement = format!("SYNC CDC TABLE {table}");
-    eventually_within(READ_LIMIT, &statement, async || Ok(sql.client().batch_execute(&statement).await))
-        .await
-        .expect(&statement);
+    run_long(sql, &format!("SYNC CDC TABLE {table}")).await;
+}
+
+/// With no limit on its time but [`READ_LIMIT`].
+pub async fn run_long(sql: &Sql, statements: &str) {
+    let run = async || Ok(sql.client().batch_execute(statements).await);
+    eventually_within(READ_LIMIT, statements, run).await.expect(statements);
 }
 
 pub async fn assert_holds(sql: &Sql, table: &str, expected: Digest) {

@@ -10,6 +10,7 @@ use bson::RawDocumentBuf;
 use tailwater_cluster_tests::{PATIENCE, order, order_id};
 use tokio::task::JoinSet;
 
+use crate::Options;
 use crate::deployment::{Deployment, Lookup};
 use crate::report::{Report, percentile, thousands};
 use crate::source::Source;
@@ -22,19 +23,42 @@ const WRITES: u64 = 30_000;
 const SAMPLE_EVERY: u64 = 10;
 const CONNECTIONS: usize = 8;
 
+/// It sorts and groups every row, on all the query threads.
+const LARGE_QUERY: &str = "SELECT count(*) FROM (SELECT doc.tracking::TEXT AS tracking, \
+    rank() OVER (PARTITION BY doc.customer.postcode::TEXT ORDER BY doc.amount::DOUBLE PRECISION) AS place FROM orders) t WHERE place = 1";
+
 pub async fn run(report: &mut Report) {
-    let mut source = Source::start(0).await;
-    source.fill(PRELOADED).await;
+    let (p50, p99, rate) = measure(PRELOADED, None).await;
+    let figure = format!("p50 {p50:.1?}, p99 {p99:.1?} at {} writes/s", thousands(rate));
+    let met = p50 <= Duration::from_millis(5) && p99 <= Duration::from_millis(25) && rate >= 990.0;
+    report.target("Acknowledged write → visible in SQL", &figure, "p50 5 ms, p99 25 ms at 1,000 writes/s", Some(met));
+}
+
+pub async fn run_beside_a_query(options: &Options, report: &mut Report) {
+    let (p50, p99, rate) = measure(options.documents, Some(LARGE_QUERY)).await;
+    let figure = format!("p50 {p50:.1?}, p99 {p99:.1?} at {} writes/s", thousands(rate));
+    let met = p99 <= Duration::from_millis(100) && rate >= 990.0;
+    report.target("Write → visible, while a large query runs", &figure, "p99 100 ms", Some(met));
+}
+
+/// The median, the 99th percentile, and the rate of writes. `query` is repeated all the while.
+async fn measure(preloaded: u64, query: Option<&'static str>) -> (Duration, Duration, f64) {
+    let mut source = Source::start(preloaded).await;
+    source.fill(preloaded).await;
     let deployment = Deployment::following(1, &source).await;
     let lookups = (0..CONNECTIONS).map(async |_| Arc::new(Lookup::prepare(&deployment.cluster[0]).await));
     let lookups = futures::future::join_all(lookups).await;
     let orders = source.orders.clone_with_type::<RawDocumentBuf>();
     source.settle(&deployment.processes()).await;
 
+    let (sql, mut background) = (deployment.cluster.sql().await, JoinSet::new());
+    if let Some(query) = query {
+        background.spawn(async move { while sql.client().batch_execute(query).await.is_ok() {} });
+    }
     let (mut writes, mut schedule, started) = (JoinSet::new(), tokio::time::interval(WRITE_INTERVAL), Instant::now());
     for write in 0..WARM_UP_WRITES + WRITES {
         schedule.tick().await;
-        let (orders, number) = (orders.clone(), PRELOADED + write);
+        let (orders, number) = (orders.clone(), preloaded + write);
         let lookup =
             (write % SAMPLE_EVERY == 0).then(|| lookups[(write / SAMPLE_EVERY) as usize % CONNECTIONS].clone());
         writes.spawn(async move {
@@ -50,10 +74,8 @@ pub async fn run(report: &mut Report) {
     let (acknowledged, samples): (Vec<_>, Vec<_>) = writes.join_all().await.into_iter().unzip();
     let rate = acknowledged.len() as f64 / (*acknowledged.iter().max().expect("writes") - started).as_secs_f64();
     let mut samples: Vec<_> = samples.into_iter().flatten().collect();
+    assert!(background.try_join_next().is_none(), "the large query failed");
+    drop(background);
     deployment.check(&source).await;
-
-    let (p50, p99) = (percentile(&mut samples, 50), percentile(&mut samples, 99));
-    let figure = format!("p50 {p50:.1?}, p99 {p99:.1?} at {} writes/s", thousands(rate));
-    let met = p50 <= Duration::from_millis(5) && p99 <= Duration::from_millis(25) && rate >= 990.0;
-    report.target("Acknowledged write → visible in SQL", &figure, "p50 5 ms, p99 25 ms at 1,000 writes/s", Some(met));
+    (percentile(&mut samples, 50), percentile(&mut samples, 99), rate)
 }

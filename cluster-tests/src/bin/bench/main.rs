@@ -4,6 +4,8 @@ mod applications;
 mod bare_cursor;
 mod debezium;
 mod deployment;
+mod disk;
+mod interfaces;
 mod kafka;
 mod large_statement;
 mod latency;
@@ -11,11 +13,15 @@ mod memory;
 mod mirror;
 mod outage;
 mod postgres;
+mod queries;
 mod read_stream;
 mod report;
 mod scale;
+mod shapes;
 mod source;
 mod throughput;
+
+use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
 
@@ -30,7 +36,7 @@ enum Scenario {
     Insert,
     /// A backlog of updates, likewise
     Update,
-    /// Peak memory at ten times the data
+    /// Time and peak memory at ten times the data, and a restart with it
     Memory,
     /// From an acknowledged write until SQL sees it, at 1,000 writes a second
     Latency,
@@ -60,6 +66,16 @@ enum Scenario {
     Postgres,
     /// MongoDB to MongoDB beside mongodump, and a backlog into files beside Debezium
     Applications,
+    /// Loads and backlogs of other documents, keys and changes, beside Debezium
+    Shapes,
+    /// Ten analytic queries, beside MongoDB's aggregation
+    Queries,
+    /// From a write until SQL sees it, while a large query runs
+    BusyLatency,
+    /// Small and large statements through each client, on one node and on three
+    Interfaces,
+    /// Disk use under steady updates. It takes an hour, and runs only if it is named
+    Disk,
 }
 
 /// Runs the benchmarks. Progress goes to standard error, and Markdown tables to standard output.
@@ -79,11 +95,20 @@ struct Options {
     /// Leaves Debezium out, and with it the need for Java
     #[arg(long)]
     skip_debezium: bool,
+    /// A directory of Extended JSON files, one document a line, to make one more shape of
+    #[arg(long, value_name = "DIR")]
+    samples: Option<PathBuf>,
+    /// Only the shapes with this in their name
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    shape: String,
+    /// How long the disk scenario runs
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    minutes: u64,
 }
 
 impl Options {
     fn wants(&self, scenario: Scenario) -> bool {
-        self.scenarios.is_empty() || self.scenarios.contains(&scenario)
+        self.scenarios.is_empty() && scenario != Scenario::Disk || self.scenarios.contains(&scenario)
     }
 
     fn wants_any(&self, scenarios: &[Scenario]) -> bool {
@@ -105,46 +130,34 @@ async fn main() {
         eprintln!("This is a debug build, so its figures mean nothing. ./dev bench uses the release build.");
     }
     let mut report = Report::default();
-    throughput::run(&options, &mut report).await;
-    if options.wants(Scenario::Memory) {
-        memory::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Latency) {
-        latency::run(&mut report).await;
-    }
-    if options.wants(Scenario::Failover) {
-        outage::run(Fault::Kill, &mut report).await;
-    }
-    if options.wants(Scenario::Handover) {
-        outage::run(Fault::Drain, &mut report).await;
-        outage::run(Fault::Terminate, &mut report).await;
-    }
-    if options.wants(Scenario::Scale) {
-        scale::run(&mut report).await;
-    }
-    if options.wants(Scenario::Mirror) {
-        mirror::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Collections) {
-        mirror::run_many(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Verify) {
-        mirror::run_verify(&options, &mut report).await;
-    }
-    if options.wants(Scenario::ReadStream) {
-        read_stream::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::LargeStatement) {
-        large_statement::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Kafka) {
-        kafka::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Postgres) {
-        postgres::run(&options, &mut report).await;
-    }
-    if options.wants(Scenario::Applications) {
-        applications::run(&options, &mut report).await;
+    let (options, figures) = (&options, &mut report);
+    throughput::run(options, figures).await;
+    for &scenario in Scenario::value_variants().iter().filter(|scenario| options.wants(**scenario)) {
+        match scenario {
+            // These share their data, and have run together.
+            Scenario::Load | Scenario::Insert | Scenario::Update | Scenario::Elections | Scenario::Replicated => {}
+            Scenario::Memory => memory::run(options, figures).await,
+            Scenario::Latency => latency::run(figures).await,
+            Scenario::BusyLatency => latency::run_beside_a_query(options, figures).await,
+            Scenario::Failover => outage::run(Fault::Kill, figures).await,
+            Scenario::Handover => {
+                outage::run(Fault::Drain, figures).await;
+                outage::run(Fault::Terminate, figures).await;
+            }
+            Scenario::Scale => scale::run(figures).await,
+            Scenario::Mirror => mirror::run(options, figures).await,
+            Scenario::Collections => mirror::run_many(options, figures).await,
+            Scenario::Verify => mirror::run_verify(options, figures).await,
+            Scenario::ReadStream => read_stream::run(options, figures).await,
+            Scenario::LargeStatement => large_statement::run(options, figures).await,
+            Scenario::Kafka => kafka::run(options, figures).await,
+            Scenario::Postgres => postgres::run(options, figures).await,
+            Scenario::Applications => applications::run(options, figures).await,
+            Scenario::Shapes => shapes::run(options, figures).await,
+            Scenario::Queries => queries::run(options, figures).await,
+            Scenario::Interfaces => interfaces::run(options, figures).await,
+            Scenario::Disk => disk::run(options, figures).await,
+        }
     }
     print!("{report}");
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use bson::{Document, RawDocumentBuf, doc};
 use futures::{StreamExt, TryStreamExt, stream};
-use tailwater_cluster_tests::{Mongo, Node, Sql, eventually_within, order, order_id};
+use tailwater_cluster_tests::{Mongo, Node, Sql, order, order_id};
 
 use crate::Options;
-use crate::deployment::READ_LIMIT;
+use crate::deployment::run_long;
 use crate::report::{Reading, Report, mebibytes, thousands};
 use crate::source::{DATABASE, Source, TABLE};
 
@@ -90,12 +90,6 @@ async fn fill(mongo: &Mongo, database: &str, collections: u64, documents: u64, m
         }
     };
     stream::iter(0..collections).for_each_concurrent(16, fill_one).await;
-}
-
-async fn run_long(sql: &Sql, statements: &str) {
-    eventually_within(READ_LIMIT, statements, async || Ok(sql.client().batch_execute(statements).await))
-        .await
-        .expect(statements);
 }
 
 /// A new node with a mirror `m`, and how long that took to catch up.

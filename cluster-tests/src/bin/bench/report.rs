@@ -1,7 +1,7 @@
 //! Figures, and the Markdown tables that show them.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What it cost one side to read a load or a backlog.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ impl fmt::Display for Reading {
 pub struct Report {
     readings: Vec<String>,
     targets: Vec<String>,
+    tables: Vec<String>,
 }
 
 impl Report {
@@ -45,6 +46,13 @@ impl Report {
         Some(median)
     }
 
+    /// A table of its own. The first row is the header.
+    pub fn table(&mut self, rows: &[Vec<String>]) {
+        let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |", row.join(" | "))).collect();
+        lines.insert(1, format!("|---|{}", "--:|".repeat(rows[0].len() - 1)));
+        self.tables.push(lines.join("\n"));
+    }
+
     /// `met` is `None` if the run lacked what it takes to tell.
     pub fn target(&mut self, measure: &str, figure: &str, target: &str, met: Option<bool>) {
         eprintln!("{measure}: {figure}");
@@ -59,8 +67,20 @@ impl fmt::Display for Report {
             writeln!(f, "\n| Work | Reader | Per second | CPU each | Peak memory |\n|---|---|--:|--:|--:|")?;
             writeln!(f, "{}", self.readings.join("\n"))?;
         }
+        self.tables.iter().try_for_each(|table| writeln!(f, "\n{table}"))?;
         writeln!(f, "\n| Measure | Figure | Target | Met |\n|---|---|---|---|\n{}", self.targets.join("\n"))
     }
+}
+
+/// The median time of `runs` runs.
+pub async fn median_time(runs: usize, mut work: impl AsyncFnMut(usize)) -> Duration {
+    let mut times = Vec::new();
+    for run in 0..runs {
+        let started = Instant::now();
+        work(run).await;
+        times.push(started.elapsed());
+    }
+    percentile(&mut times, 50)
 }
 
 /// The nearest-rank percentile.

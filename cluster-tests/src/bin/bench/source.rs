@@ -26,6 +26,7 @@ pub enum Kind {
     Load,
     Inserts,
     Updates,
+    Deletes,
 }
 
 /// Documents or changes that wait to be read.
@@ -43,6 +44,7 @@ impl Work {
             Kind::Load => "Initial load",
             Kind::Inserts => "Insert backlog",
             Kind::Updates => "Update backlog",
+            Kind::Deletes => "Delete backlog",
         }
     }
 }
@@ -133,7 +135,7 @@ impl Source {
         eprintln!("The servers are still busy after {REST_LIMIT:?}; the next figure includes that");
     }
 
-    async fn cluster_time(&self) -> Timestamp {
+    pub async fn cluster_time(&self) -> Timestamp {
         self.mongo.admin(doc! {"ping": 1}).await.get_timestamp("operationTime").expect("a replica set's reply")
     }
 }

@@ -104,12 +104,17 @@ fn report_rates(work: Work, medians: &Medians, report: &mut Report) {
     };
     let beats_debezium = |ours, times| ratio(ours, medians.debezium).map(|ratio| ratio >= times);
     if let Some(ours) = medians.single {
-        let (target, met) = match work.kind {
-            Kind::Load => ("8× Debezium", beats_debezium(ours, 8.0)),
-            Kind::Inserts => ("4× Debezium", beats_debezium(ours, 4.0)),
-            Kind::Updates => ("3× Debezium", beats_debezium(ours, 3.0)),
+        let times = match work.kind {
+            Kind::Load => 10.0,
+            Kind::Inserts => 5.0,
+            Kind::Updates | Kind::Deletes => 3.5,
         };
-        report.target(work.name(), &figure(ours), target, met);
+        report.target(work.name(), &figure(ours), &format!("{times}× Debezium"), beats_debezium(ours, times));
+        if let Some(theirs) = medians.debezium {
+            let share = theirs.cpu_micros_each / ours.cpu_micros_each;
+            let measure = format!("{}, CPU each", work.name());
+            report.target(&measure, &format!("1/{share:.1} of Debezium's"), "a sixth", Some(share >= 6.0));
+        }
     }
     match (medians.replicated, work.kind) {
         (Some(_), Kind::Load) => {
