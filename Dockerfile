@@ -1,4 +1,4 @@
-FROM rust:1.95-trixie AS build
+FROM rust:1.100-trixie AS build
 # The bundled RocksDB's bindings need libclang. The image has the perl and make that OpenSSL and librdkafka need.
 RUN apt-get update && apt-get install --yes --no-install-recommends clang libclang-dev
 WORKDIR /source

@@ -15,7 +15,8 @@ use crate::{PATIENCE, Port, Process, SmallDisk, Sql, SqlError, eventually, scrat
 /// The `tailwater` that was built with the running executable, in the same profile.
 pub fn tailwater_binary() -> PathBuf {
     let executable = std::env::current_exe().expect("the path of this executable");
-    let binary = executable.ancestors().skip(1).take(2).map(|dir| dir.join("tailwater")).find(|path| path.is_file());
+    // A test is in `build/<package>/<hash>/out` below the profile's directory.
+    let binary = executable.ancestors().skip(1).take(5).map(|dir| dir.join("tailwater")).find(|path| path.is_file());
     binary.unwrap_or_else(|| panic!("no tailwater beside {}: build it with the same profile", executable.display()))
 }
 

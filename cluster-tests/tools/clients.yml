@@ -5,7 +5,7 @@ channels:
 dependencies:
   - buf
   - grpcurl
-  - nodejs=22
+  - nodejs=26
   - pip
   - prometheus
   - python=3.12

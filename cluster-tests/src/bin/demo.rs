@@ -8,7 +8,7 @@ use bson::{Document, doc};
 use clap::Parser;
 use comfy_table::{CellAlignment, Table, presets};
 use mongodb::Collection;
-use rand::Rng;
+use rand::RngExt;
 use tailwater_cluster_tests::{Mongo, Node, Sql, assert_equals_source, insert_orders, literal, order_id};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
@@ -129,7 +129,7 @@ async fn query_all(sql: &Sql) -> Result<String> {
     let mut frame = String::new();
     for query in QUERIES {
         let mut table = Table::new();
-        table.load_preset(presets::NOTHING);
+        table.load_style(presets::NOTHING);
         for message in sql.client().simple_query(query).await.context(query)? {
             if let SimpleQueryMessage::Row(row) = message {
                 table.set_header(row.columns().iter().map(|column| column.name()));

@@ -1,5 +1,5 @@
 use bson::Document;
-use rand::Rng;
+use rand::RngExt;
 
 use super::Settings;
 use super::wire::refusal;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bson::doc;
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::{Bank, CheckingReader, Transfers, assert_equals_source, eventually};
 
 use crate::fixtures::Pair;

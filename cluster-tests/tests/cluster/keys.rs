@@ -8,7 +8,7 @@ use bson::{Binary, Bson, DateTime, Timestamp, bson, doc};
 use mongodb::error::{ErrorKind, WriteFailure};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::literal;
 
 use crate::fixtures::{Pair, raw};

@@ -20,19 +20,23 @@ macro_rules! id {
 
 id!(
     /// Drawn when a cluster is created.
-    ClusterId(u64), "{:016x}"
+    ClusterId(u64),
+    "{:016x}"
 );
 id!(
     /// Drawn when a data directory is created, so a node that lost its disk is a new node.
-    NodeId(u64), "{:016x}"
+    NodeId(u64),
+    "{:016x}"
 );
 id!(
     /// Names one attempt to stage something that is too large for one entry.
-    StageId(u64), "{:016x}"
+    StageId(u64),
+    "{:016x}"
 );
 id!(
     /// Names one statement, so that a retry of it applies once.
-    RequestId(Uuid), "{}"
+    RequestId(Uuid),
+    "{}"
 );
 id!(ShardId(u32), "{}");
 id!(LocationId(u64), "{}");

@@ -50,7 +50,7 @@ const MAX_REQUEST_BYTES = (16 << 20) + (64 << 10);
  *
  * A call that loses its node, or finds no leader, moves on to the next address under the same request id.
  */
-export class Client {
+export class Client implements Disposable {
   readonly #closed = new AbortController();
   readonly #servers: Servers;
   readonly #timeoutMs: number | undefined;
@@ -126,6 +126,10 @@ export class Client {
   close(): void {
     this.#closed.abort();
     for (const server of this.#servers.all) server.close();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
   }
 
   #statement(sql: string, values: readonly Parameter[], options: StatementOptions): Call {

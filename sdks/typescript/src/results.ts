@@ -74,7 +74,7 @@ export class Result<T = Row> extends Outcome {
 }
 
 /** Rows as they arrive, to be read once. Leaving the loop early, or `close`, cancels the statement. */
-export class RowStream<T = Row> extends Outcome implements AsyncIterable<T> {
+export class RowStream<T = Row> extends Outcome implements AsyncIterable<T>, AsyncDisposable {
   readonly #events: AsyncGenerator<Event, void>;
   readonly #cancel: () => void;
   #first?: RecordBatch;
@@ -133,6 +133,10 @@ export class RowStream<T = Row> extends Outcome implements AsyncIterable<T> {
     if (this.#state === "open") this.#state = "closed";
     this.#cancel();
     await this.#events.return();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   async #nextBatch(): Promise<RecordBatch | undefined> {

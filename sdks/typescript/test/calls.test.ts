@@ -82,6 +82,17 @@ test("a call is cancelled by its signal, by leaving its loop, or by closing", as
   for (const sql of [ENDLESS, "SELECT 1"]) await assert.rejects(other.execute(sql), /is closed/);
 });
 
+test("the end of a using block closes a client and a stream", async () => {
+  let escaped;
+  {
+    using scoped = await Client.connect({ servers: given("PLAIN_NODE") });
+    await using stream = await client.stream(ENDLESS_ROWS);
+    escaped = { scoped, stream };
+  }
+  await assert.rejects(escaped.scoped.execute("SELECT 1"), /is closed/);
+  await assert.rejects(count(escaped.stream), /before its end/);
+});
+
 test("calls run at once", async () => {
   const numbers = Array.from({ length: 32 }, (_, n) => BigInt(n));
   const results = await Promise.all(numbers.map((n) => client.execute("SELECT $1 AS n", [n])));

@@ -1,7 +1,7 @@
 use bson::spec::BinarySubtype;
 use bson::{Binary, Bson, DateTime, Timestamp};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::valve::{Setting, Valve};
 use super::*;

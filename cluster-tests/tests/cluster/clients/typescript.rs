@@ -35,6 +35,6 @@ async fn the_tarball_survives_the_loss_of_its_node_and_passes_its_tests() {
     lost_answer::survives(tool("bin/node", &home).arg("example.js")).await;
 
     fs::rename(sources.join("test"), home.join("test")).unwrap();
-    let run = ["--experimental-strip-types", "--test", "--test-reporter=spec", "test/*.test.ts"];
+    let run = ["--test", "--test-reporter=spec", "test/*.test.ts"];
     suite::passes(tool("bin/node", &home).args(run)).await;
 }

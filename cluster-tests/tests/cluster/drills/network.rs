@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::{Cluster, Flow, Links};
 
 use super::{Drill, TABLE, THREE};

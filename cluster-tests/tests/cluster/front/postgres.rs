@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bson::doc;
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::{Mongo, Node, PATIENCE};
 use tokio_postgres::NoTls;
 use tokio_postgres::error::SqlState;

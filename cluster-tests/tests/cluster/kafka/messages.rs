@@ -1,7 +1,7 @@
 //! Messages as producers really write them.
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::{Reader, peek};
 

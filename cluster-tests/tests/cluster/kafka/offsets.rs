@@ -1,7 +1,7 @@
 //! Where reads begin and end.
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::kafka::Kafka;
 
 use super::{NOTHING, Reader, consumption};

@@ -2,7 +2,7 @@
 
 use bson::{Bson, DateTime, doc};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_cluster_tests::{Mongo, eventually, literal};
 
 use super::{DATABASE_CURSOR, assert_mirrors, mirrored, wait_for_cursors};

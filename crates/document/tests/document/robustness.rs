@@ -1,4 +1,4 @@
-use rand::Rng;
+use rand::RngExt;
 use tailwater_document::{
     MAX_DEPTH, Malformed, Scratch, Step, Value, key_from_text, parse_json, parse_timestamp_nanos, tag, write_json,
     write_key, write_key_text, write_scalar_text,

@@ -1,5 +1,5 @@
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_model::ColumnType::{self, *};
 
 use crate::{array, codec, key, printed, row, sample};

@@ -1,6 +1,6 @@
 //! Random values, as text.
 
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use tailwater_model::ColumnType::{self, *};

@@ -1,5 +1,5 @@
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_model::ColumnType::{self, *};
 use tailwater_model::ErrorKind;
 

@@ -38,7 +38,7 @@ impl MemoryPool for Budget {
         let should_spill = reservation.consumer().can_spill() && reservation.size() > self.limit_bytes / 32;
         let ceiling = if should_spill { self.limit_bytes / 2 } else { self.limit_bytes };
         let grown = |used: usize| used.checked_add(bytes).filter(|&total| total <= ceiling);
-        match self.used_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown) {
+        match self.used_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, grown) {
             Ok(_) => Ok(()),
             Err(_) => resources_err!("{} cannot have {bytes} bytes of {self}", reservation.consumer().name()),
         }

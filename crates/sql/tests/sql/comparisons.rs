@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use tailwater_model::ErrorKind;
 use tailwater_sql::arrow::datatypes::DataType;
 use tailwater_sql::{ScalarValue, untyped};

@@ -51,6 +51,6 @@ pub fn one_line(text: impl Display) -> String {
 
 pub fn table(header: impl Into<comfy_table::Row>) -> Table {
     let mut table = Table::new();
-    table.load_preset(presets::ASCII_FULL_CONDENSED).set_header(header);
+    table.load_style(presets::ASCII_FULL_CONDENSED).set_header(header);
     table
 }

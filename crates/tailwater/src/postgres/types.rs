@@ -59,15 +59,27 @@ fn postgres_type(field: &Field) -> Type {
 
 fn scalar_type(field: &Field) -> Option<Type> {
     let is_marked = |name: &str| field.metadata().get(tailwater_row::TYPE_KEY).is_some_and(|mark| mark == name);
-    match field.data_type() {
-        _ if tailwater_client::is_json(field) => Some(Type::JSON),
-        DataType::Utf8 if is_marked("numeric") => Some(Type::NUMERIC),
-        DataType::Utf8 if is_marked("uuid") => Some(Type::UUID),
-        DataType::Null => Some(Type::TEXT),
-        decimal if decimal.is_decimal() => Some(Type::NUMERIC),
-        nested if nested.is_nested() => None,
-        _ => arrow_pg::datatypes::field_into_pg_type(&field.clone().into()).ok(),
-    }
+    Some(match field.data_type() {
+        _ if tailwater_client::is_json(field) => Type::JSON,
+        DataType::Utf8 if is_marked("numeric") => Type::NUMERIC,
+        DataType::Utf8 if is_marked("uuid") => Type::UUID,
+        DataType::Boolean => Type::BOOL,
+        DataType::Int8 | DataType::Int16 | DataType::UInt8 => Type::INT2,
+        DataType::Int32 | DataType::UInt16 => Type::INT4,
+        DataType::Int64 | DataType::UInt32 => Type::INT8,
+        DataType::Float16 | DataType::Float32 => Type::FLOAT4,
+        DataType::Float64 => Type::FLOAT8,
+        DataType::Timestamp(_, None) => Type::TIMESTAMP,
+        DataType::Timestamp(_, Some(_)) => Type::TIMESTAMPTZ,
+        DataType::Time32(_) | DataType::Time64(_) => Type::TIME,
+        DataType::Date32 | DataType::Date64 => Type::DATE,
+        DataType::Interval(_) | DataType::Duration(_) => Type::INTERVAL,
+        DataType::Dictionary(_, values) => return scalar_type(&Field::new("", values.as_ref().clone(), true)),
+        numeric if numeric.is_decimal() || *numeric == DataType::UInt64 => Type::NUMERIC,
+        binary if binary.is_binary() => Type::BYTEA,
+        nested if nested.is_nested() => return None,
+        _ => Type::TEXT,
+    })
 }
 
 fn array_type(field: &Field) -> Option<Type> {
