@@ -20,7 +20,7 @@ use crate::Certificates;
 #[derive(Default)]
 pub struct Guards<'a> {
     pub tls: Option<&'a Certificates>,
-    /// User and password, for SASL PLAIN.
+    /// User and password, for `PLAIN` and `SCRAM-SHA-512`.
     pub login: Option<(&'a str, &'a str)>,
 }
 
@@ -40,7 +40,7 @@ impl Broker {
         let state = Arc::new(Mutex::new(State {
             port: listener.local_addr().expect("an address").port(),
             cluster_id: format!("{:016x}", rand::random::<u64>()),
-            login: guards.login.map(|(user, password)| format!("\0{user}\0{password}")),
+            login: guards.login.map(|(user, password)| (user.to_owned(), password.to_owned())),
             topics: HashMap::new(),
             before_next_fetch: None,
         }));

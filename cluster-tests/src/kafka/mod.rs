@@ -4,6 +4,7 @@ mod broker;
 mod cluster;
 mod log;
 mod protocol;
+mod sasl;
 mod wire;
 
 pub use broker::{Broker, Guards};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use bytes::{Buf, BufMut};
 
+use super::sasl::{Login, MECHANISMS};
 use super::wire::{Get, Put};
 use super::{Log, Topic};
 
@@ -40,15 +41,15 @@ type Change = Box<dyn FnOnce(&mut HashMap<String, Topic>) + Send>;
 pub struct State {
     pub port: u16,
     pub cluster_id: String,
-    /// SASL PLAIN's one message.
-    pub login: Option<String>,
+    /// User and password.
+    pub login: Option<(String, String)>,
     pub topics: HashMap<String, Topic>,
     pub before_next_fetch: Option<Change>,
 }
 
 #[derive(Default)]
 pub struct Conversation {
-    logged_in: bool,
+    login: Login,
 }
 
 impl Conversation {
@@ -60,17 +61,21 @@ impl Conversation {
         match api {
             API_VERSIONS => api_versions(&mut reply),
             SASL_HANDSHAKE => {
-                reply.put_i16(if request.get_string() == "PLAIN" { 0 } else { UNSUPPORTED_SASL_MECHANISM });
-                reply.put_i32(1);
-                reply.put_string("PLAIN");
+                self.login = Login::by(&request.get_string());
+                reply.put_i16(if self.login == Login::None { UNSUPPORTED_SASL_MECHANISM } else { 0 });
+                reply.put_i32(MECHANISMS.len() as i32);
+                MECHANISMS.iter().for_each(|name| reply.put_string(name));
             }
             SASL_AUTHENTICATE => {
-                self.logged_in = state.login.as_ref()?.as_bytes() == &request[4..];
-                reply.put_i16(if self.logged_in { 0 } else { SASL_AUTHENTICATION_FAILED });
-                reply.put_string(if self.logged_in { "" } else { "Invalid username or password" });
-                reply.put_i32(0);
+                let (user, password) = state.login.as_ref()?;
+                let answer = self.login.answer(str::from_utf8(&request[4..]).ok()?, user, password);
+                reply.put_i16(if answer.is_some() { 0 } else { SASL_AUTHENTICATION_FAILED });
+                reply.put_string(if answer.is_some() { "" } else { "Invalid username or password" });
+                let answer = answer.unwrap_or_default();
+                reply.put_i32(answer.len() as i32);
+                reply.put_slice(answer.as_bytes());
             }
-            _ if state.login.is_some() && !self.logged_in => return None,
+            _ if state.login.is_some() && self.login != Login::Done => return None,
             // As for a user who may read topics and nothing else.
             FIND_COORDINATOR => {
                 reply.put_i16(GROUP_AUTHORIZATION_FAILED);

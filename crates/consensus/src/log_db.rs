@@ -4,7 +4,8 @@
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle, Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
 
 use rocksdb::{DB, DBCompressionType, Options, ReadOptions, WriteBatch, WriteOptions};
 use serde::Serialize;
@@ -16,6 +17,8 @@ use crate::types::{Entry, size_of_entry};
 
 /// One sync covers about this much at most, so that a vote does not wait long behind a load.
 const SYNC_BYTES: usize = 8 << 20;
+/// A load purges many times a second, and RocksDB's own compactions keep up with that.
+const RECLAIM_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What is stored for a group. These tags are on disk.
 #[derive(Clone, Copy)]
@@ -49,6 +52,16 @@ struct Write {
     when_durable: Option<Callback>,
 }
 
+impl Write {
+    /// From the group's first entry to the last that this deletes.
+    fn deleted_keys(&self) -> Option<[[u8; 13]; 2]> {
+        self.changes.iter().find_map(|change| match change {
+            Change::DeleteEntries(range) => Some([0, range.end].map(|index| key(self.group, Record::Entry, index))),
+            _ => None,
+        })
+    }
+}
+
 pub struct LogDb {
     db: Arc<DB>,
     writer: Option<(mpsc::Sender<Write>, JoinHandle<()>)>,
@@ -72,7 +85,7 @@ impl LogDb {
         let thread = std::thread::Builder::new().name("raft-log".into());
         let writer = thread.spawn({
             let db = db.clone();
-            move || write_in_groups(&db, &writes)
+            move || std::thread::scope(|scope| write_in_groups(&db, &writes, scope))
         })?;
         Ok(Arc::new(Self { db, writer: Some((queue, writer)) }))
     }
@@ -149,7 +162,8 @@ fn key(group: GroupId, record: Record, index: u64) -> [u8; 13] {
     key
 }
 
-fn write_in_groups(db: &DB, writes: &mpsc::Receiver<Write>) {
+fn write_in_groups<'a>(db: &'a DB, writes: &mpsc::Receiver<Write>, scope: &'a Scope<'a, '_>) {
+    let mut reclaimer = Reclaimer { last_start: Instant::now(), running: None };
     let mut encoded = Vec::new();
     let mut failure = Ok(());
     while let Ok(first) = writes.recv() {
@@ -165,6 +179,7 @@ fn write_in_groups(db: &DB, writes: &mpsc::Receiver<Write>) {
         for Write { group, changes, .. } in &group {
             changes.iter().for_each(|change| add_change(&mut batch, *group, change, &mut encoded));
         }
+        let deleted = group.iter().find_map(Write::deleted_keys);
         let callbacks: Vec<_> = group.into_iter().filter_map(|write| write.when_durable).collect();
         let mut options = WriteOptions::default();
         options.set_sync(!callbacks.is_empty());
@@ -173,6 +188,25 @@ fn write_in_groups(db: &DB, writes: &mpsc::Receiver<Write>) {
         failure = failure.and_then(|()| db.write_opt(batch, &options).map_err(storage_error));
         failpoint::pass("log.after_sync");
         callbacks.into_iter().for_each(|callback| callback(failure.clone()));
+        if let Some(keys) = deleted {
+            reclaimer.start_if_due(db, keys, scope);
+        }
+    }
+}
+
+/// Gives the room of purged entries back. Under a light load RocksDB would keep them for many minutes.
+struct Reclaimer<'a> {
+    last_start: Instant,
+    running: Option<ScopedJoinHandle<'a, ()>>,
+}
+
+impl<'a> Reclaimer<'a> {
+    fn start_if_due(&mut self, db: &'a DB, [start, end]: [[u8; 13]; 2], scope: &'a Scope<'a, '_>) {
+        if self.last_start.elapsed() >= RECLAIM_INTERVAL && self.running.as_ref().is_none_or(|it| it.is_finished()) {
+            let thread = std::thread::Builder::new().name("reclaim".into());
+            self.running = thread.spawn_scoped(scope, move || db.compact_range(Some(start), Some(end))).ok();
+            self.last_start = Instant::now();
+        }
     }
 }
 

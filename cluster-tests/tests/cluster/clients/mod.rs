@@ -2,7 +2,7 @@
 
 mod grpcurl;
 mod lost_answer;
-mod package;
+pub mod package;
 mod python;
 mod rust;
 mod suite;

@@ -8,6 +8,7 @@ mod drill;
 pub mod kubernetes;
 mod limits;
 mod mirror_command;
+mod overload;
 mod pods;
 mod postgres;
 pub mod program;

@@ -29,10 +29,13 @@ async fn tls_is_verified_and_a_login_is_checked() {
     let login = ", USER = 'ann', PASSWORD = 's3cret'";
     assert_eq!(read_through(&sql, "by_file", &address, &format!("{login}{file}")).await.unwrap(), ["hello"]);
     assert_eq!(read_through(&sql, "by_text", &address, &format!("{login}{text}")).await.unwrap(), ["hello"]);
+    let scram = format!(", SASL_MECHANISM = 'scram-sha-512'{file}");
+    assert_eq!(read_through(&sql, "by_scram", &address, &format!("{login}{scram}")).await.unwrap(), ["hello"]);
     for (name, options, cause) in [
+        ("wrong_proof", format!(", USER = 'ann', PASSWORD = 's3cret2'{scram}"), "refused the login"),
         ("unknown_authority", format!("{login}, TLS = TRUE"), "certificate verify failed"),
         ("wrong_password", format!(", USER = 'ann', PASSWORD = 's3cret2'{file}"), "refused the login"),
-        ("other_mechanism", format!("{login}, SASL_MECHANISM = 'scram-sha-512'{file}"), "SCRAM-SHA-512"),
+        ("other_mechanism", format!("{login}, SASL_MECHANISM = 'scram-sha-256'{file}"), "SCRAM-SHA-256"),
     ] {
         let error = read_through(&sql, name, &address, &options).await.unwrap_err();
         assert!(error.text.contains(cause) && !error.text.contains("s3cret"), "{name}: {error}");

@@ -1,5 +1,6 @@
 use tailwater_catalog::streams::StreamCommand;
 use tailwater_catalog::{Catalog, Command, Decided, Duty, NodeRecord, Reply, Request};
+use tailwater_model::limits::MAX_TABLES;
 use tailwater_model::{ErrorKind, NodeId, ObjectName, Origin, Peer, RequestId, ShardId, TableAction, TableName, codec};
 
 use crate::{at, cluster, create_table, decisions, ids, node, run, with_location};
@@ -103,4 +104,14 @@ fn the_last_worker_cannot_be_drained_and_a_drain_outlasts_a_restart() {
     run(&mut catalog, Command::SetDuty { node: NodeId(1), duty: Duty::Drain }).unwrap();
     run(&mut catalog, Command::Register(node(1))).unwrap();
     assert!(run(&mut catalog, Command::SetDuty { node: NodeId(2), duty: Duty::Drain }).is_err());
+}
+
+#[test]
+fn the_table_after_the_last_that_a_cluster_holds_is_refused() {
+    let mut catalog = cluster(1);
+    for number in 0..MAX_TABLES {
+        run(&mut catalog, create_table(&format!("t{number}"), &[])).unwrap();
+    }
+    let error = run(&mut catalog, create_table("more", &[])).unwrap_err();
+    assert!(error.kind == ErrorKind::LimitExceeded && error.message.contains("100000 tables"), "{error}");
 }

@@ -6,6 +6,7 @@ use futures::FutureExt;
 use rand::prelude::*;
 use tailwater_connectors::Connection;
 use tailwater_connectors::cosmos::{ChangePage, read_reply};
+use tailwater_fuzz::{damage, rounds};
 use tailwater_model::{Options, Result, SourceKind};
 
 const REQUEST: i32 = 7;
@@ -55,21 +56,8 @@ fn a_reply_is_read_whole_or_not_at_all() {
 fn no_damage_to_a_reply_causes_a_panic_or_a_page_with_events_left_out() {
     let (messages, random) = (framings(&page()), &mut StdRng::seed_from_u64(16500));
     let (mut bad_messages, mut bad_pages, mut pages) = (0, 0, 0);
-    for round in 0..30_000 {
-        let mut message = messages.choose(random).unwrap().clone();
-        for _ in 0..random.random_range(1..4) {
-            let at = random.random_range(0..message.len() - 4);
-            match random.random_range(0..8) {
-                0 => drop(message.remove(at)),
-                1 => message.insert(at, random.random()),
-                2 | 3 => {
-                    let number = *[0, -1, 4, 5, 16, 47_999_999, i32::MAX, i32::MIN].choose(random).unwrap();
-                    message[at..at + 4].copy_from_slice(&number.to_le_bytes());
-                }
-                4 => message[at] = random.random_range(0..0x14),
-                _ => message[at] ^= 1 << random.random_range(0..8),
-            }
-        }
+    for round in rounds(30_000) {
+        let message = damage(messages.choose(random).unwrap(), random);
         match read(&message).map(ChangePage::parse) {
             Err(_) => bad_messages += 1,
             Ok(Err(_)) => bad_pages += 1,

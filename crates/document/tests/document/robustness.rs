@@ -3,36 +3,20 @@ use tailwater_document::{
     MAX_DEPTH, Malformed, Scratch, Step, Value, key_from_text, parse_json, parse_timestamp_nanos, tag, write_json,
     write_key, write_key_text, write_scalar_text,
 };
+use tailwater_fuzz::{damage, rounds};
 
 use crate::Owned;
 use crate::oracle::iso;
 use crate::sample::Sampler;
 
-fn mutate(bytes: &[u8], rng: &mut impl Rng) -> Vec<u8> {
-    let mut bytes = bytes.to_vec();
-    for _ in 0..rng.random_range(1..4) {
-        let at = rng.random_range(0..=bytes.len());
-        match rng.random_range(0..8) {
-            0 => bytes.truncate(at),
-            1 => bytes.insert(at, rng.random_range(0..128)),
-            _ if at == bytes.len() => {}
-            2 => drop(bytes.remove(at)),
-            3 => bytes[at] = [0, 0x7F, 0x80, 0xFF][rng.random_range(0..4)],
-            4 => bytes[at] = rng.random_range(0..20),
-            _ => bytes[at] ^= 1 << rng.random_range(0..8),
-        }
-    }
-    bytes
-}
-
 #[test]
 fn damaged_values_are_read_or_refused_whole() {
     let mut sampler = Sampler::new(4);
-    let mut refused = 0;
-    for _ in 0..20_000 {
+    let (mut read, mut refused) = (0, 0);
+    for _ in rounds(20_000) {
         let stored = sampler.value().encode();
         let tag = if sampler.rng.random_ratio(1, 5) { sampler.rng.random_range(0..21) } else { stored.tag };
-        let value = Value { tag, bytes: &mutate(&stored.bytes, &mut sampler.rng) };
+        let value = Value { tag, bytes: &damage(&stored.bytes, &mut sampler.rng) };
         let (mut json, mut key) = (String::new(), Vec::new());
         let written = write_json(value, &mut json);
         assert_eq!(write_key(value, &mut key), written, "{value:?}");
@@ -42,6 +26,7 @@ fn damaged_values_are_read_or_refused_whole() {
             write_key_text(&key, &mut text).unwrap();
             assert_eq!(key_from_text(&text), Some(key), "{text}");
             assert!(value.compare(value).unwrap().is_eq());
+            read += 1;
         } else {
             assert!(json.is_empty() && key.is_empty());
             refused += 1;
@@ -52,24 +37,24 @@ fn damaged_values_are_read_or_refused_whole() {
             value.lookup(&[step], &mut Scratch::default());
         }
     }
-    assert!((2000..18_000).contains(&refused), "{refused} were refused");
+    assert!(read >= 2000 && refused >= 2000, "{read} were read and {refused} refused");
 }
 
 #[test]
 fn damaged_keys_and_text_are_read_or_refused_whole() {
     let mut sampler = Sampler::new(5);
-    for _ in 0..20_000 {
+    for _ in rounds(20_000) {
         let stored = sampler.value().encode();
         let (mut text, mut bytes) = (String::new(), Vec::new());
-        let written = write_key_text(&mutate(&stored.key(), &mut sampler.rng), &mut text);
+        let written = write_key_text(&damage(&stored.key(), &mut sampler.rng), &mut text);
         assert_eq!(written.is_err(), text.is_empty());
 
-        let json = String::from_utf8_lossy(&mutate(stored.json().as_bytes(), &mut sampler.rng)).into_owned();
+        let json = String::from_utf8_lossy(&damage(stored.json().as_bytes(), &mut sampler.rng)).into_owned();
         match parse_json(&json, &mut bytes) {
             Ok(value) => write_json(value, &mut text).unwrap(),
             Err(_) => assert!(serde_json::from_str::<serde_json::Value>(&json).is_err() || json.contains("\\u0000")),
         }
-        parse_timestamp_nanos(&String::from_utf8_lossy(&mutate(iso(sampler.long()).as_bytes(), &mut sampler.rng)));
+        parse_timestamp_nanos(&String::from_utf8_lossy(&damage(iso(sampler.long()).as_bytes(), &mut sampler.rng)));
     }
 }
 

@@ -3,6 +3,7 @@
 mod cluster;
 mod columns;
 mod comparisons;
+mod damaged;
 mod fixture;
 mod json;
 mod limits;
