@@ -1,5 +1,6 @@
 //! Sources of changes, and outside targets.
 
+mod bson_builder;
 mod connector;
 pub mod cosmos;
 pub mod kafka;

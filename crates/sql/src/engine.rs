@@ -25,6 +25,8 @@ pub struct Engine {
     pub(crate) node: Arc<Node>,
     pub(crate) planner: Arc<Planner>,
     pub(crate) executor: Executor,
+    /// For planning and for lookups by key, which must not wait behind a large query's tasks.
+    pub(crate) brief_executor: Executor,
 }
 
 impl Engine {
@@ -35,7 +37,8 @@ impl Engine {
         let threads = cores.min(options.memory_bytes / BYTES_PER_THREAD).max(2);
         let node = Arc::new(Node::new(backend)?);
         let planner = Arc::new(Planner::new(&node, &options, threads)?);
-        Ok(Arc::new(Self { node, planner, executor: Executor::start(threads)? }))
+        let (executor, brief_executor) = (Executor::start("query", threads)?, Executor::start("brief-query", threads)?);
+        Ok(Arc::new(Self { node, planner, executor, brief_executor }))
     }
 
     pub fn session(self: &Arc<Self>, access: Access) -> Session {

@@ -1,4 +1,4 @@
-//! The threads that plan and run queries, apart from those that keep Raft alive.
+//! Threads for queries, apart from those that keep Raft alive.
 
 use tailwater_model::{Error, ErrorKind, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -13,10 +13,10 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub fn start(threads: usize) -> Result<Self> {
+    pub fn start(name: &str, threads: usize) -> Result<Self> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(threads)
-            .thread_name("query")
+            .thread_name(name)
             .thread_stack_size(STACK_BYTES)
             .enable_all()
             .build()?;

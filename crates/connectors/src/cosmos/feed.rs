@@ -23,7 +23,6 @@ pub(super) struct ChangeFeed {
     deletes: Deletes,
     whole_events: bool,
     cutter: PieceCutter,
-    event: Vec<u8>,
     /// Held back until the pages before it have been handed over.
     failure: Option<Error>,
 }
@@ -35,20 +34,17 @@ impl ChangeFeed {
             changes,
             deletes: collection.deletes.clone(),
             whole_events: collection.tuning.whole_events,
-            event: Vec::new(),
             failure: None,
         }
     }
 
     fn read(&mut self, delivery: &Delivery) -> Result<()> {
         delivery.visit(&self.deletes, |Visible { key, document_key, document, is_delete }| {
-            let mut value = Some(document.bytes).filter(|_| !is_delete);
-            if self.whole_events {
+            let event = self.whole_events.then(|| {
                 let operation = if is_delete { DELETE } else { INSERT };
-                let fields = [("operationType", operation), ("documentKey", document_key), ("fullDocument", document)];
-                raw::write_document(fields, &mut self.event);
-                value = Some(&self.event);
-            }
+                raw::document([("operationType", operation), ("documentKey", document_key), ("fullDocument", document)])
+            });
+            let value = event.as_ref().map(|event| event.as_bytes()).or((!is_delete).then_some(document.bytes));
             self.cutter.push(Row { key, value });
             failpoint::pass("cosmos.after_event");
             Ok(())

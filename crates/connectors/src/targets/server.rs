@@ -9,8 +9,8 @@ use bytes::Bytes;
 use tailwater_document::{Value, tag, write_key};
 use tailwater_model::{ErrorKind, Result, SourceKind};
 
-use super::mongo::Builder;
 use super::{Commands, Namespace};
+use crate::bson_builder::Builder;
 use crate::mongo::Deployment;
 use crate::mongo::errors::malformed;
 use crate::mongo::listing::{Entry, Kind};

@@ -42,7 +42,7 @@ impl QueryService for Service {
         let engine = Arc::clone(&self.0);
         respond(async move {
             let wire::Forward { text, parameters, max_staleness, request } = codec::decode(&request.get_ref().payload)?;
-            let parsed = engine.executor.run(async move { crate::parse(&text) }).await?.pop();
+            let parsed = engine.brief_executor.run(async move { crate::parse(&text) }).await?.pop();
             let bind = |query| query::Request::new(query, wire::decode_parameters(&parameters)?, max_staleness);
             match (parsed, request) {
                 (Some(Statement(Command::Query(query))), None) => {

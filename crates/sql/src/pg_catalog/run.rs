@@ -53,7 +53,7 @@ pub(super) async fn plan(session: &Session, tree: &ast::Statement, parameters: V
         let schema = Arc::new(Schema::new(plan.schema().fields().iter().map(field).collect::<Vec<_>>()));
         Ok(Planned { schema, state, plan })
     };
-    session.engine.executor.run(async { planning.await.map_err(from_datafusion) }).await
+    session.engine.brief_executor.run(async { planning.await.map_err(from_datafusion) }).await
 }
 
 impl Planned {

@@ -63,7 +63,8 @@ impl Runnable for Definition {
                 let (planner, name, columns, query) =
                     (Arc::clone(&engine.planner), name.clone(), columns.clone(), Arc::clone(query));
                 let view = async move { view(&planner, &catalog, name, &columns, &query).map_err(from_datafusion) };
-                let (view, if_not_exists, or_replace) = (engine.executor.run(view).await?, *if_not_exists, *or_replace);
+                let (view, if_not_exists, or_replace) =
+                    (engine.brief_executor.run(view).await?, *if_not_exists, *or_replace);
                 plain.define(PlainCommand::CreateView { view, if_not_exists, or_replace }, request).await?;
             }
             Self::Truncate(name) => plain.truncate(catalog.require_plain_table(name)?.id, request).await?,

@@ -151,7 +151,7 @@ pub(crate) async fn describe(engine: &Engine, write: &Arc<Write>, hints: &[Optio
         let nulls = parameter_types.iter().map(ScalarValue::try_from).collect::<Result<_, _>>()?;
         write.plan(&planner, catalog, nulls).map(|_| Description { parameter_types, schema: None })
     };
-    engine.executor.run(async { describe().map_err(from_datafusion) }).await
+    engine.brief_executor.run(async { describe().map_err(from_datafusion) }).await
 }
 
 pub(crate) async fn run(engine: &Engine, write: &Arc<Write>, request: &Request, id: RequestId) -> Result<Written> {
@@ -181,7 +181,7 @@ pub(crate) async fn run_here(engine: &Engine, write: &Arc<Write>, request: &Requ
     let (planner, planning, parameters) = (Arc::clone(&engine.planner), Arc::clone(write), request.parameters.clone());
     let plan = async move { planning.plan(&planner, catalog, parameters).map_err(from_datafusion) };
     let plain = engine.node.backend.plain()?;
-    let Planned { resolved, target, gives } = match engine.executor.run(plan).await {
+    let Planned { resolved, target, gives } = match engine.brief_executor.run(plan).await {
         Ok(planned) => planned,
         // An earlier attempt may have committed before the table was dropped, or the stream attached.
         Err(refusal) => match plain.begin(Target::Nothing, Vec::new(), id).await? {

@@ -3,6 +3,7 @@
 mod bounded;
 mod budget;
 mod context;
+mod lookup;
 mod state;
 
 use std::cell::Cell;
@@ -50,6 +51,7 @@ pub(crate) struct Planner {
     spill_dir: PathBuf,
     pub local: Mode,
     pub distributed: Mode,
+    lookups: Mode,
 }
 
 /// One way to make and run physical plans.
@@ -66,6 +68,8 @@ pub(crate) struct Resolved {
     pub pins: Arc<Pins>,
     /// Some operators cannot be sent to another node.
     pub can_be_distributed: bool,
+    /// Whether [`Planner::plan_lookup`] is worth trying.
+    pub may_be_lookup: bool,
 }
 
 impl Planner {
@@ -76,6 +80,7 @@ impl Planner {
             node: Arc::clone(node),
             spill_dir: options.spill_dir.clone(),
             local: mode(builder().build()),
+            lookups: mode(lookup::with_few_rules(builder()).build()),
             distributed: mode(peer::distribute(builder(), node).map_err(from_datafusion)?.build()),
         })
     }
@@ -117,6 +122,7 @@ impl Planner {
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(Resolved {
+            may_be_lookup: reads.is_empty() && tables.len() == 1 && lookup::only_filters_a_scan(&plan)?,
             plan,
             tables: tables.into_values().collect(),
             reads,

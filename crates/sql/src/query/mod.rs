@@ -24,6 +24,7 @@ pub(crate) use self::parameters::{hints_for, infer_parameters, types_of};
 use self::pinned::{Pinned, TablesByShard};
 pub(crate) use self::rows::{Rows, fail_on, pump};
 use crate::error::from_datafusion;
+use crate::executor::Executor;
 use crate::json::is_untyped;
 use crate::peer;
 use crate::plan::Resolved;
@@ -67,7 +68,7 @@ pub(crate) async fn describe(engine: &Engine, query: &Arc<Query>, hints: &[Optio
         let plan = planner.bind(planner.resolve(&query, catalog, &types_of(&nulls))?, nulls)?.plan;
         Ok(Description { parameter_types, schema: Some(output::schema(&query, &plan)) })
     };
-    engine.executor.run(async { describe().map_err(from_datafusion) }).await
+    engine.brief_executor.run(async { describe().map_err(from_datafusion) }).await
 }
 
 pub(crate) async fn run(engine: &Engine, request: &Request) -> Result<Answer> {
@@ -97,7 +98,7 @@ async fn resolve(engine: &Engine, request: &Request) -> Result<(Resolved, Tables
     let (planner, query, parameters) =
         (Arc::clone(&engine.planner), Arc::clone(&request.query), request.parameters.clone());
     let resolve = move || planner.bind(planner.resolve(&query, catalog, &types_of(&parameters))?, parameters);
-    let resolved = engine.executor.run(async { resolve().map_err(from_datafusion) }).await?;
+    let resolved = engine.brief_executor.run(async { resolve().map_err(from_datafusion) }).await?;
     let shards = shards_of(&resolved);
     Ok((resolved, shards))
 }
@@ -135,7 +136,7 @@ pub(crate) async fn start_here(engine: &Engine, request: &Request, resolved: Res
         false => Pinned::leased(engine, &shards, leaders).await,
     };
     let mut pinned = pinned.inspect_err(|_| shards.keys().for_each(|&shard| backend.forget_leader(shard)))?;
-    let (notices, batches) = execute(engine, request, resolved, &mut pinned, false)?;
+    let Execution { notices, batches, .. } = execute(engine, request, resolved, &mut pinned, false).await?;
     Ok((notices, pinned.guard(batches)))
 }
 
@@ -147,36 +148,56 @@ async fn answer(
     distributed: bool,
 ) -> Result<Answer> {
     let schema = output::schema(&request.query, &resolved.plan);
-    let (notices, batches) = execute(engine, request, resolved, &mut pinned, distributed)?;
+    let Execution { notices, batches, executor } = execute(engine, request, resolved, &mut pinned, distributed).await?;
     let output_schema = Arc::clone(&schema);
     let render = move |batch| stream::iter(output::batches(batch, Arc::clone(&output_schema))).map_err(from_datafusion);
-    let batches = pinned.guard(pump(engine.executor.handle(), batches.map_ok(render).try_flatten().boxed()));
+    let batches = pinned.guard(pump(executor.handle(), batches.map_ok(render).try_flatten().boxed()));
     started(Answer { notices, schema, batches }).await
 }
 
-/// The batches belong on the query threads.
-fn execute(
-    engine: &Engine,
+struct Execution<'a> {
+    notices: Vec<String>,
+    batches: Rows,
+    /// Where the batches belong.
+    executor: &'a Executor,
+}
+
+async fn execute<'a>(
+    engine: &'a Engine,
     request: &Request,
     resolved: Resolved,
     pinned: &mut Pinned,
     distributed: bool,
-) -> Result<(Vec<String>, Rows)> {
-    let Resolved { plan, tables, pins, .. } = resolved;
+) -> Result<Execution<'a>> {
+    let Resolved { plan, tables, pins, may_be_lookup, .. } = resolved;
     let pinned = pins.get_or_init(|| std::mem::take(&mut pinned.tables));
     let notices = (tables.iter().filter(|table| table.is_cdc()))
         .map(|table| freshness::check(&table.name, &pinned[&table.id].status, request.max_staleness));
     let notices = notices.filter_map(Result::transpose).collect::<Result<_>>()?;
     let (planner, explain) = (Arc::clone(&engine.planner), request.query.explain);
+    let (mut plan, mut lookup) = (plan, None);
+    if may_be_lookup && !distributed {
+        let planner = Arc::clone(&planner);
+        let planning = async move { Ok((planner.plan_lookup(plan.clone()).await, plan)) };
+        (lookup, plan) = engine.brief_executor.run(planning).await?;
+    }
+    let executor = if lookup.is_some() { &engine.brief_executor } else { &engine.executor };
     let start = move |plan: LogicalPlan| async move {
         let mode = if distributed { &planner.distributed } else { &planner.local };
-        let plan = mode.physical_plan(plan).await?;
+        let plan = match lookup {
+            Some(lookup) => lookup,
+            None => mode.physical_plan(plan).await?,
+        };
         if explain {
             return Ok(stream::iter([output::explanation(plan.as_ref())]).boxed());
         }
         execute_stream(plan, Arc::clone(&mode.task_context)).map(StreamExt::boxed)
     };
-    Ok((notices, stream::once(start(plan)).try_flatten().map_err(from_datafusion).boxed()))
+    Ok(Execution {
+        notices,
+        batches: stream::once(start(plan)).try_flatten().map_err(from_datafusion).boxed(),
+        executor,
+    })
 }
 
 /// Waits for the first rows or the end, since until then a failure can still be retried.

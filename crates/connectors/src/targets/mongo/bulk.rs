@@ -6,7 +6,7 @@ use bson::{RawDocumentBuf, rawdoc};
 use tailwater_document::{Value, tag};
 use tailwater_model::{Error, ErrorKind, Result};
 
-use super::Builder;
+use crate::bson_builder::Builder;
 use crate::cosmos::retry_after;
 use crate::mongo::errors::malformed;
 use crate::targets::server::COMMAND_BYTES;

@@ -1,6 +1,5 @@
 //! `MongoDBWriter`, for MongoDB and Cosmos DB.
 
-mod builder;
 mod bulk;
 mod mapping;
 mod order;
@@ -17,7 +16,6 @@ use tailwater_model::application::{Adapter, Component, bad_property};
 use tailwater_model::{Error, ErrorKind, Result, Secret, SourceKind};
 use tokio::sync::OnceCell;
 
-pub(super) use self::builder::Builder;
 use self::bulk::{Bulk, DUPLICATE_KEY, Refusal};
 use self::mapping::Mapping;
 use self::order::KEY_NOT_FOUND;

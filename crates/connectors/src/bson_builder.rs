@@ -1,4 +1,4 @@
-//! Writes a command around documents that stay as the source sent them, valid UTF-8 or not.
+//! Writes BSON around values that stay as the source sent them, valid UTF-8 or not.
 
 use std::io::Write;
 
