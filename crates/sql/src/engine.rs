@@ -37,7 +37,7 @@ impl Engine {
         let threads = cores.min(options.memory_bytes / BYTES_PER_THREAD).max(2);
         let node = Arc::new(Node::new(backend)?);
         let planner = Arc::new(Planner::new(&node, &options, threads)?);
-        let (executor, brief_executor) = (Executor::start("query", threads)?, Executor::start("brief-query", threads)?);
+        let (executor, brief_executor) = (Executor::for_large_work(threads)?, Executor::for_brief_work(threads)?);
         Ok(Arc::new(Self { node, planner, executor, brief_executor }))
     }
 

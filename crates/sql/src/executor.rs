@@ -13,13 +13,17 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub fn start(name: &str, threads: usize) -> Result<Self> {
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name(name)
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()?;
+    /// Its threads take the processor time that ingestion and brief work leave.
+    pub fn for_large_work(threads: usize) -> Result<Self> {
+        Self::start(Builder::new_multi_thread().thread_name("query").on_thread_start(lower_priority), threads)
+    }
+
+    pub fn for_brief_work(threads: usize) -> Result<Self> {
+        Self::start(Builder::new_multi_thread().thread_name("brief-query"), threads)
+    }
+
+    fn start(builder: &mut Builder, threads: usize) -> Result<Self> {
+        let runtime = builder.worker_threads(threads).thread_stack_size(STACK_BYTES).enable_all().build()?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 
@@ -29,6 +33,15 @@ impl Executor {
 
     pub async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
         run_on(&self.handle, work).await
+    }
+}
+
+/// Only on Linux is a priority the thread's own.
+#[expect(unsafe_code)]
+fn lower_priority() {
+    if cfg!(target_os = "linux") {
+        // SAFETY: `nice` takes no pointers. If it is refused, the thread keeps its priority.
+        unsafe { libc::nice(10) };
     }
 }
 

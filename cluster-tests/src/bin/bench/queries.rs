@@ -106,6 +106,12 @@ fn queries() -> [(&'static str, &'static str, Vec<Document>); 10] {
 pub async fn run(options: &Options, report: &mut Report) {
     let mut source = Source::start(options.documents).await;
     source.fill(options.documents).await;
+    // Otherwise conda-forge's build tests its spilling in every `$group`, which takes it ten times as long.
+    source
+        .mongo
+        .admin(doc! {"setParameter": 1, "internalQuerySlotBasedExecutionHashAggIncreasedSpilling": "never"})
+        .await;
+    source.mongo.admin(doc! {"setParameter": 1, "internalQueryEnableAggressiveSpillsInGroup": false}).await;
     let namespace = format!("{DATABASE}.postcodes");
     let postcodes = (10_000..100_000).map(|code| doc! {"_id": code.to_string(), "region": code % 17});
     source.mongo.create_collection(&namespace).await.insert_many(postcodes).await.expect("the postcodes");

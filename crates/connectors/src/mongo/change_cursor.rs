@@ -86,6 +86,8 @@ pub(super) struct Batch {
     pub is_behind: bool,
     /// Whether `whole_through` is the end of a slice. Events past it belong to the next one.
     pub(super) ends_slice: bool,
+    /// Where the server's scan stands, which may be past that end.
+    pub(super) token_time: SourceTime,
     /// When the source stood at `whole_through`, by this node's clock, or earlier.
     pub whole_as_of: UnixMillis,
     pub memory: Option<OwnedSemaphorePermit>,
@@ -207,6 +209,7 @@ impl ChangeCursor {
             through_router: self.member.is_router,
             is_behind: self.is_behind || self.last_time.is_some(),
             ends_slice,
+            token_time,
             whole_as_of,
             memory,
         })

@@ -12,10 +12,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::change_cursor::{Batch, ChangeCursor, Watch};
-use super::reply::timestamp;
+use super::pace::{Pace, SLICE_BYTES};
 
 const CURSORS: usize = 3;
-const SLICE_BYTES: u64 = 6 << 20;
 /// A slice that turns out larger than this waits for those before it.
 const BUFFER_BYTES: usize = 10 << 20;
 
@@ -56,19 +55,16 @@ type Slice = mpsc::UnboundedReceiver<Result<(Batch, OwnedSemaphorePermit)>>;
 impl Fetcher {
     async fn fetch(&self, after: SourceTime) -> Result<Infallible> {
         let mut cursor = ChangeCursor::open_after(&self.watch, after).await?;
-        let (mut before, mut pace, mut first_second) = (SourceTime::default(), Pace::default(), None);
+        let (mut before, mut pace) = (SourceTime::default(), Pace::default());
         loop {
             let batch = cursor.next_batch().await?;
             let (reached, is_large) = (batch.whole_through, batch.memory.is_some());
             let bytes = batch.reply.as_bytes().len() as u64;
+            pace.note(batch.token_time);
             self.hand_on(batch).await?;
-            pace.note(reached);
             pace.adjust(std::mem::replace(&mut before, reached), reached, bytes);
-            // How many ticks a second has is known only once a whole one has been read.
-            let second = timestamp(reached).time;
             if is_large
                 && bytes >= SLICE_BYTES / 2
-                && second >= *first_second.get_or_insert(second) + 2
                 && cursor.can_be_sliced_after(pace.end_of_slices(reached, CURSORS as u64))
                 && let Ok(_turn) = self.watch.limits.catch_ups.try_acquire()
             {
@@ -102,7 +98,7 @@ impl Fetcher {
                 let (batch, _buffered) = slice.recv().await.ok_or_else(stopped)??;
                 let (reached, is_last) = (batch.whole_through, batch.ends_slice);
                 bytes += batch.reply.as_bytes().len() as u64;
-                pace.note(reached);
+                pace.note(batch.token_time);
                 self.hand_on(batch).await?;
                 if is_last {
                     failpoint::pass("feed.after_slice");
@@ -142,40 +138,4 @@ fn start_slice(readers: &mut JoinSet<()>, open: impl Future<Output = Result<Chan
         }
     });
     slice
-}
-
-/// How long a slice should be. A cluster time is a second and a count of ticks within it; taking every second to have
-/// as many ticks as the busiest so far makes that one scale. A poor guess costs speed only.
-struct Pace {
-    ticks_per_second: u64,
-    slice_ticks: u64,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self { ticks_per_second: 1, slice_ticks: 1 }
-    }
-}
-
-impl Pace {
-    fn note(&mut self, time: SourceTime) {
-        self.ticks_per_second = self.ticks_per_second.max(u64::from(timestamp(time).increment) + 1);
-    }
-
-    fn ticks(&self, time: SourceTime) -> u64 {
-        let time = timestamp(time);
-        u64::from(time.time) * self.ticks_per_second + u64::from(time.increment).min(self.ticks_per_second - 1)
-    }
-
-    fn adjust(&mut self, from: SourceTime, to: SourceTime, bytes: u64) {
-        let ticks = self.ticks(to).saturating_sub(self.ticks(from)).max(1);
-        self.slice_ticks = (ticks.saturating_mul(SLICE_BYTES) / bytes.max(SLICE_BYTES / 4)).max(1);
-    }
-
-    /// Always later than `start`.
-    fn end_of_slices(&self, start: SourceTime, slices: u64) -> SourceTime {
-        let ticks = self.ticks(start).saturating_add(self.slice_ticks.saturating_mul(slices));
-        let seconds = (ticks / self.ticks_per_second).min(u32::MAX.into());
-        SourceTime((seconds << 32) | (ticks % self.ticks_per_second))
-    }
 }

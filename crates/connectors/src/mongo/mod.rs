@@ -11,6 +11,7 @@ pub(crate) mod listing;
 mod load_plan;
 mod mirror;
 mod oplog_window;
+mod pace;
 mod prerequisites;
 pub(crate) mod reply;
 pub(crate) mod scan;
