@@ -136,7 +136,7 @@ impl Partition {
             }
             let fetched = match self.cursor.take().filter(Cursor::is_open) {
                 Some(mut cursor) => {
-                    let reply = cursor.more(events, Some(BRIEF_WAIT).filter(|_| !self.is_behind)).await;
+                    let reply = cursor.more(events, (!self.is_behind).then_some(BRIEF_WAIT)).await;
                     reply.and_then(ChangePage::parse).map(|page| (cursor, page))
                 }
                 None => collection.watch(&self.standing.place.token, events).await,

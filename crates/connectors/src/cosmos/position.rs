@@ -25,7 +25,7 @@ pub(super) fn encode<'a>(places: impl Iterator<Item = &'a Place>, whole_through:
     for Place { token, witness } in places {
         let witness = witness.iter().flat_map(|witness| [(':', &witness.token), (':', &witness.document_key)]);
         for (separator, part) in [(',', token)].into_iter().chain(witness) {
-            text.extend(Some(separator).filter(|_| !text.is_empty()));
+            text.extend((!text.is_empty()).then_some(separator));
             BASE64_STANDARD.encode_string(part.as_bytes(), &mut text);
         }
     }

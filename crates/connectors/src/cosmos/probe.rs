@@ -89,5 +89,5 @@ async fn has_document(collection: &Collection, filter: Option<&[u8]>) -> Result<
     command.append(cstr!("limit"), 1);
     let (cursor, reply) = collection.open_cursor(&command).await?;
     let is_found = Reply::new(&reply).documents()?.next().is_some();
-    Ok(Some(is_found).filter(|_| is_found || !cursor.is_open()))
+    Ok((is_found || !cursor.is_open()).then_some(is_found))
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::fixture::{Fixture, TABLE, batch, changes, open, text_of};
 
 fn random_rows(random: &mut StdRng, deletes: bool) -> String {
-    let keys = (0..20).choose_multiple(random, 6);
+    let keys = (0..20).sample(random, 6);
     let row = |key| {
         if deletes && random.random_bool(0.3) {
             format!("k{key}")

@@ -184,10 +184,8 @@ impl Lane {
             }
         }
         let whole_through = whole_through.max(self.reached.whole_through);
-        self.reached = Reached {
-            whole_through,
-            whole_as_of: Some(batch.whole_as_of).filter(|_| whole_through >= batch.whole_through),
-        };
+        self.reached =
+            Reached { whole_through, whole_as_of: (whole_through >= batch.whole_through).then_some(batch.whole_as_of) };
 
         let (subscriptions, reached) = (&self.subscriptions, self.reached);
         self.touched.retain(|index| subscriptions[*index].as_ref().is_some_and(|one| one.tell(reached, &memory)));

@@ -67,7 +67,7 @@ pub async fn run(runner: Runner, history: HistoryOptions) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(cause) => return Err(unusable(cause)),
         };
-        let command = Some(line.trim().trim_end_matches(';')).filter(|_| !goes_on);
+        let command = (!goes_on).then(|| line.trim().trim_end_matches(';'));
         let command = match command.map(str::to_ascii_lowercase).as_deref() {
             Some("\\q" | "quit" | "exit") => return Ok(()),
             Some("help") => Some("\\?"),
