@@ -81,7 +81,10 @@ impl Consensus {
             cause = group.follow_leader(&self.changed) => cause.unwrap_or(Fatal::Panicked),
             () = group.keep_log_short() => return,
         };
-        self.fail(Error::new(ErrorKind::Storage, format!("{} stopped: {cause}", group.id)));
+        // It can be closed and shut down between the polls of the first two branches.
+        if !group.closed.is_cancelled() {
+            self.fail(Error::new(ErrorKind::Storage, format!("{} stopped: {cause}", group.id)));
+        }
     }
 
     pub async fn stop_group(&self, id: GroupId) {

@@ -40,8 +40,8 @@ impl Executor {
 #[expect(unsafe_code)]
 fn lower_priority() {
     if cfg!(target_os = "linux") {
-        // SAFETY: `nice` takes no pointers. If it is refused, the thread keeps its priority.
-        unsafe { libc::nice(10) };
+        // SAFETY: `setpriority` takes no pointers. If it is refused, the thread keeps its priority.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 10) };
     }
 }
 
