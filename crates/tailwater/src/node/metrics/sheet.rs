@@ -1,7 +1,7 @@
-use std::fmt::{self, Write};
+use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelValue, LabelValueEncoder, NoLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 
 /// The values of one scrape.
@@ -15,14 +15,10 @@ struct Metric {
     series: Vec<(Labels, f64)>,
 }
 
-pub type Labels = Vec<(&'static str, Text)>;
-
-/// A label's value, which may be any name. The library does not escape it.
-#[derive(Clone, Debug)]
-pub struct Text(String);
+pub type Labels = Vec<(&'static str, String)>;
 
 pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs.into_iter().map(|(name, value)| (name, Text(value.to_owned()))).collect()
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }
 
 impl Sheet {
@@ -52,14 +48,5 @@ impl Collector for Sheet {
             }
         }
         Ok(())
-    }
-}
-
-impl EncodeLabelValue for Text {
-    fn encode(&self, encoder: &mut LabelValueEncoder) -> fmt::Result {
-        if !self.0.contains(['\\', '"', '\n']) {
-            return encoder.write_str(&self.0);
-        }
-        encoder.write_str(&self.0.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
     }
 }
