@@ -12,6 +12,8 @@ use crate::PATIENCE;
 
 /// Names brokers, without TLS or a login, to use in place of the mock cluster.
 const OUTSIDE_BROKERS: &str = "TAILWATER_TEST_KAFKA";
+/// The most messages that a producer puts into one batch.
+const BATCH_MESSAGES: &str = "TAILWATER_TEST_KAFKA_BATCH";
 
 /// librdkafka's mock cluster of three brokers on loopback, which keeps 5 MiB a partition. Or the outside brokers.
 pub struct Kafka {
@@ -141,6 +143,9 @@ fn config(brokers: &str) -> ClientConfig {
 fn producer(brokers: &str, settings: &[(&str, &str)]) -> ThreadedProducer<DefaultProducerContext> {
     let mut config = config(brokers);
     config.set("max.in.flight", "1");
+    if let Ok(messages) = std::env::var(BATCH_MESSAGES) {
+        config.set("batch.num.messages", messages);
+    }
     for (name, value) in settings {
         config.set(*name, *value);
     }
