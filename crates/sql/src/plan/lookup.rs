@@ -16,7 +16,8 @@ use crate::scan::ScanExec;
 
 const MAX_KEYS: usize = 100;
 
-/// One pass that brings the keys to the scan, and drops the columns that are not used. A single stream of rows needs no physical rule.
+/// One pass that brings the keys to the scan, and drops the columns that are not used.
+/// A single stream of rows needs no physical rule.
 pub(super) fn with_few_rules(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     builder.config().get_or_insert_default().options_mut().optimizer.max_passes = 1;
     builder
