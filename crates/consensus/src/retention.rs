@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::Group;
-use crate::steering::answers;
+use crate::steering::{answers, matched};
 
 /// The log between two flushes, which is also the most that a restart replays.
 const CHECKPOINT_BYTES: usize = 64 << 20;
@@ -76,9 +76,8 @@ impl Group {
         let metrics = metrics.borrow_watched();
         let mut through = self.checkpoints.before_last(0);
         for (&node, _) in metrics.membership_config.nodes().filter(|(node, _)| **node != metrics.id) {
-            let matched = metrics.replication.as_ref().and_then(|all| all.get(&node)?.index());
             let kept = if answers(&metrics, node) { KEPT_FOR_PRESENT } else { KEPT_FOR_ABSENT };
-            through = through.min(matched.max(self.checkpoints.before_last(kept)));
+            through = through.min(matched(&metrics, node).max(self.checkpoints.before_last(kept)));
         }
         through.filter(|index| Some(*index) > metrics.purged.index())
     }

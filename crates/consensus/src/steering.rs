@@ -22,7 +22,7 @@ pub(crate) fn answers(metrics: &Metrics, node: u64) -> bool {
     answered.is_some_and(|answered| answered.elapsed() < ANSWERS_WITHIN)
 }
 
-fn matched(metrics: &Metrics, node: u64) -> Option<u64> {
+pub(crate) fn matched(metrics: &Metrics, node: u64) -> Option<u64> {
     metrics.replication.as_ref().and_then(|all| all.get(&node)?.index())
 }
 

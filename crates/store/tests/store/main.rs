@@ -1,5 +1,6 @@
 mod commits;
 mod fixture;
+mod log;
 mod raft_suites;
 mod recovery;
 mod scans;

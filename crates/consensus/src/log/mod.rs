@@ -1,5 +1,10 @@
 //! One group's Raft log.
 
+mod db;
+mod large_commands;
+mod record;
+mod writer;
+
 use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::io;
@@ -11,7 +16,8 @@ use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use tailwater_model::Result;
 
-use crate::log_db::{Change, LogDb, Record};
+pub use self::db::{LogDb, storage_error};
+use self::record::{Change, Record};
 use crate::types::{Entry, LogId, RaftTypes, Vote, size_of_entry};
 use crate::{GroupId, blocking};
 
@@ -206,7 +212,7 @@ impl RaftLogStorage<RaftTypes> for GroupLog {
         Ok(())
     }
 
-    /// Not synced either: if a crash forgets a purge, the entries are merely still there.
+    /// Not waited for: if a crash forgets a purge, the entries are merely still there.
     async fn purge(&mut self, through: LogId) -> io::Result<()> {
         let mut state = self.state.lock();
         let range = state.purged.next_index()..through.index + 1;
