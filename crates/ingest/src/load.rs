@@ -3,6 +3,7 @@
 //! than the source keeps its history.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tailwater_connectors::{ScanPage, Source};
@@ -23,9 +24,9 @@ const ROUND: Duration = Duration::from_secs(5);
 impl Run {
     /// Returns once every range has been scanned. The feed then has to catch up before the copy serves.
     pub async fn load(&mut self, mut begin: bool) -> Result<()> {
-        let context = self.replica.context.clone();
+        let (context, has_files) = (self.replica.context.clone(), Arc::default());
         loop {
-            if !begin && self.state().load.as_ref().is_none_or(Load::is_scanned) {
+            if !begin && self.committer.state().load.as_ref().is_none_or(Load::is_scanned) {
                 return Ok(());
             }
             let turn = context.load_slots.acquire();
@@ -37,13 +38,13 @@ impl Run {
                 self.committer.commit(Write::BeginLoad(load)).await?;
                 self.progress.send_modify(|progress| progress.whole_through = None);
             }
-            if let Some(load) = &self.state().load.clone() {
-                self.scan_round(load).await?;
+            if let Some(load) = &self.committer.state().load.clone() {
+                self.scan_round(load, &has_files).await?;
             }
         }
     }
 
-    async fn scan_round(&mut self, load: &Load) -> Result<()> {
+    async fn scan_round(&mut self, load: &Load, has_files: &Arc<AtomicBool>) -> Result<()> {
         let deadline = Instant::now() + ROUND;
         let mut loaders = JoinSet::new();
         for (range, unread) in load.ranges.iter().enumerate() {
@@ -56,6 +57,7 @@ impl Run {
                 table: self.table,
                 copy: load.copy,
                 range,
+                has_files: has_files.clone(),
             };
             loaders.spawn(loader.run(unread, deadline));
         }
@@ -74,6 +76,8 @@ struct RangeLoader {
     table: TableId,
     copy: CopyId,
     range: usize,
+    /// Whether any chunk of the load has been an SST file.
+    has_files: Arc<AtomicBool>,
 }
 
 impl RangeLoader {
@@ -86,7 +90,7 @@ impl RangeLoader {
         loop {
             let ScanPage { rows, unread: unread_after, scanned_at } = page;
             let (range, row_count) = (self.range, rows.len() as u64);
-            let rows = self.prepare(rows).await?;
+            let rows = self.prepare(rows, unread_after.is_none()).await?;
             let chunk =
                 Chunk { range, unread_before: unread, unread_after: unread_after.clone(), scanned_at, row_count, rows };
             self.committer.send(Write::Chunk(chunk)).await?;
@@ -103,11 +107,14 @@ impl RangeLoader {
         Ok(())
     }
 
-    /// Ingesting a file stops all writes for a moment, which a few rows are not worth.
-    async fn prepare(&mut self, rows: RowBatch) -> Result<ChunkRows> {
-        if rows.size_bytes() <= ENTRY_TARGET_BYTES {
+    /// Ingesting a file stops all writes for a moment, which a few rows are not worth. But among files they are: their
+    /// flush would reach over all later keys, and every chunk that it overlaps would have to be compacted.
+    async fn prepare(&mut self, rows: RowBatch, ends_range: bool) -> Result<ChunkRows> {
+        let follows_files = ends_range && !rows.is_empty() && self.has_files.load(Ordering::Relaxed);
+        if rows.size_bytes() <= ENTRY_TARGET_BYTES && !follows_files {
             return Ok(ChunkRows::Inline(rows));
         }
+        self.has_files.store(true, Ordering::Relaxed);
         let (builder, table, copy) = (self.context.options.chunk_builder.clone(), self.table, self.copy);
         let mut file = blocking(move || builder.build(table, copy, &rows)).await?;
         while !file.is_empty() {

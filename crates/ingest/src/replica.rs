@@ -53,17 +53,13 @@ impl Replica {
     /// Appends a command after those submitted before, once the node has room. The inner future waits until it is
     /// applied, and the room is given back then, whether or not that is awaited.
     pub async fn submit(&self, command: Command) -> Result<impl Future<Output = Outcome> + use<>> {
-        let lost = || Error::new(ErrorKind::Unavailable, "the shard lost its quorum during a commit");
         let room = self.context.room_for(&command).await;
-        let (applied, group) = (self.propose(&[command]).await?, self.group.clone());
+        let applied = self.propose(&[command]).await?;
         let outcome = tokio::spawn(async move {
             let _room = room;
-            tokio::select! {
-                outcomes = applied => outcomes?.pop().ok_or_else(lost)?,
-                () = group.loses_quorum() => Err(lost()),
-            }
+            applied.await?.pop().ok_or_else(lost_quorum)?
         });
-        Ok(async move { outcome.await.map_err(|_| lost())? })
+        Ok(async move { outcome.await.map_err(|_| lost_quorum())? })
     }
 
     /// Appends one entry after those proposed before. The inner future waits until it is applied.
@@ -73,10 +69,14 @@ impl Replica {
     ) -> Result<impl Future<Output = Result<Vec<Outcome>>> + use<>> {
         let mut entry = Vec::with_capacity(commands.iter().map(Command::size_bytes).sum());
         codec::encode_into(commands, &mut entry);
-        let (started, context) = (Instant::now(), self.context.clone());
+        let (started, context, group) = (Instant::now(), self.context.clone(), self.group.clone());
         let applied = self.group.submit(Bytes::from(entry)).await?;
         Ok(async move {
-            let (_, outcomes) = applied.await?;
+            let (_, outcomes) = tokio::select! {
+                applied = applied => applied?,
+                // The entry may then stay undecided for long, and other shards need the memory that waits on it.
+                () = group.loses_quorum() => return Err(lost_quorum()),
+            };
             context.commit_observer.get().iter().for_each(|observe| observe(started.elapsed()));
             codec::decode(&outcomes)
         })
@@ -90,4 +90,8 @@ impl Replica {
     pub(crate) fn progress_of(&self, table: TableId) -> watch::Sender<Progress> {
         self.progress.lock().entry(table).or_default().clone()
     }
+}
+
+fn lost_quorum() -> Error {
+    Error::new(ErrorKind::Unavailable, "the shard lost its quorum during a commit")
 }

@@ -117,7 +117,7 @@ impl Supervisor {
         let Some(Child { generation, mut attempts, .. }) = children.tables.remove(&table) else { return Ok(()) };
         let catalog = self.0.context.catalog();
         let definition = catalog.table_by_id(table);
-        let name = definition.map_or_else(|| table.to_string(), |table| table.name.to_string());
+        let name = self.0.context.table_name(table);
         let on_history_lost = definition.map(|table| table.on_history_lost).unwrap_or_default();
         let order = match attempts.after(error.kind, &self.0.shard.table(table), on_history_lost) {
             Recovery::Restart(delay) => {

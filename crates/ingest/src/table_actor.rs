@@ -6,7 +6,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tailwater_connectors::Source;
 use tailwater_model::{Error, ErrorKind, MirrorId, Result, TableId};
-use tailwater_store::{TableState, Write};
+use tailwater_store::Write;
 use tokio::sync::watch;
 
 use crate::committer::Committer;
@@ -84,7 +84,7 @@ impl TableActor {
             let source = context.source(self.table, state.stream).await?;
             let progress = self.replica.progress_of(self.table);
             let mut run = Run { replica: self.replica.clone(), table: self.table, source, committer, progress };
-            run.load(run.state().needs_load).await?;
+            run.load(run.committer.state().needs_load).await?;
             match self.consistent_mirror()? {
                 Some(mirror) => {
                     Err(Convoy::travel(&self.replica, mirror, (self.table, self.generation), self.writer.clone()).await)
@@ -103,12 +103,5 @@ impl TableActor {
         let table =
             catalog.table_by_id(self.table).ok_or_else(|| Error::new(ErrorKind::Fenced, "the table was dropped"))?;
         Ok(catalog.mirror_of(table).filter(|mirror| mirror.spec.consistent).map(|mirror| mirror.id))
-    }
-}
-
-impl Run {
-    /// The table's state, as of this run's last confirmed write or later.
-    pub fn state(&self) -> Arc<TableState> {
-        self.replica.shard.table(self.table)
     }
 }

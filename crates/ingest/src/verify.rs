@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
-use tailwater_connectors::{Feed, Piece};
+use tailwater_connectors::{Feed, Piece, ScanPage};
 use tailwater_consensus::blocking;
 use tailwater_model::{
     Change, Difference, Error, ErrorKind, KeyRange, Result, RowBatch, ScanRange, SourceTime, TableId, Verification,
@@ -40,13 +40,15 @@ impl Replica {
         let (hasher, (scan_end, scanned_at)) = (comparison.hasher.clone(), watch::channel(None));
         let compare = async {
             let mut scan = source.scan(ScanRange::default(), &state.position.source).await?;
+            let mut page = scan.next_page().await?;
             loop {
-                let page = scan.next_page().await?;
-                comparison = blocking(move || comparison.look_up(&page.rows).map(|()| comparison)).await?;
-                if page.unread.is_none() {
-                    scan_end.send_replace(Some(page.scanned_at));
-                    return Ok(comparison);
+                let ScanPage { rows, unread, scanned_at } = page;
+                let looked_up = blocking(move || comparison.look_up(&rows).map(|()| comparison));
+                if unread.is_none() {
+                    scan_end.send_replace(Some(scanned_at));
+                    return looked_up.await;
                 }
+                (comparison, page) = tokio::try_join!(looked_up, scan.next_page())?;
             }
         };
         let (comparison, in_flight) = tokio::try_join!(compare, changed_keys(changes, scanned_at, &hasher))?;
@@ -98,21 +100,15 @@ impl Comparison {
     }
 
     fn look_up(&mut self, rows: &RowBatch) -> Result<()> {
-        for row in rows.iter() {
-            let mut equal = None;
-            self.view.get(self.table, row.key, &mut |_, value| {
-                equal = Some(row.value == Some(value));
-                ControlFlow::Break(())
-            })?;
+        self.view.get_each(self.table, rows.iter(), |row, stored| {
             let hash = self.hasher.hash_one(row.key);
             self.in_source.push(hash);
-            match equal {
-                Some(true) => {}
-                Some(false) => self.different.add(hash, row.key),
+            match stored {
                 None => self.missing.add(hash, row.key),
+                Some(_) if stored != row.value => self.different.add(hash, row.key),
+                Some(_) => {}
             }
-        }
-        Ok(())
+        })
     }
 
     fn conclude(mut self, in_flight: &HashSet<u64>) -> Result<Verification> {

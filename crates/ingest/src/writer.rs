@@ -72,14 +72,8 @@ impl Writer {
         }
         failpoint::pass("writer.before_propose");
         let proposed = self.0.propose(&commands).await;
-
-        let group = self.0.group.clone();
         tokio::spawn(async move {
-            let outcomes = tokio::select! {
-                outcomes = async { proposed?.await } => outcomes,
-                // Its entries may then stay undecided for long, and other shards need the memory that waits on them.
-                () = group.loses_quorum() => return,
-            };
+            let outcomes = async { proposed?.await }.await;
             failpoint::pass("writer.after_commit");
             let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); receipts.len()]);
             for (receipt, outcome) in receipts.into_iter().zip(outcomes) {

@@ -191,6 +191,11 @@ fn rocksdb_options(settings: &DatabaseOptions, cache: &Cache) -> Options {
     options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager(settings.write_buffer_bytes, false));
     options.set_write_buffer_size(settings.write_buffer_bytes / 2);
     options.set_max_write_buffer_number(3);
+    // Every flush reaches from its first row to the progress, so compacting it rewrites most of the level below.
+    options.set_max_bytes_for_level_base(64 << 20);
+    // A compaction needs room for a second copy of what it rewrites.
+    options.set_target_file_size_base(32 << 20);
+    options.set_max_compaction_bytes(128 << 20);
     options.set_max_background_jobs(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8)) as i32);
     options.set_max_open_files(512);
     options.set_keep_log_file_num(2);

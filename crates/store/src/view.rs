@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rocksdb::{ReadOptions, Snapshot};
 use tailwater_consensus::storage_error;
-use tailwater_model::{Error, ErrorKind, KeyRange, Result, TableId};
+use tailwater_model::{Error, ErrorKind, KeyRange, Result, Row, TableId};
 
 use crate::database::Family;
 use crate::keys::{self, ROW_PREFIX_BYTES, RowKeys};
@@ -12,6 +12,8 @@ use crate::{Activity, CopyId, TableState, Tables};
 
 /// A scan is not worth a task of its own for less than this on disk.
 const MIN_PART_BYTES: u64 = 1 << 20;
+/// About what a seek into another block costs.
+const STEPS_BEFORE_SEEK: usize = 16;
 
 type Visitor<'a> = dyn FnMut(&[u8], &[u8]) -> ControlFlow<()> + 'a;
 
@@ -60,6 +62,38 @@ impl ShardView {
             let _ = visit(key, &value);
         }
         Ok(())
+    }
+
+    /// Calls `visit` with each row of `rows` and the table's value for its key. Neighbouring keys cost little.
+    pub fn get_each<'a>(
+        &self,
+        table: TableId,
+        rows: impl Iterator<Item = Row<'a>>,
+        mut visit: impl FnMut(Row<'a>, Option<&[u8]>),
+    ) -> Result<()> {
+        let Some(copy) = self.copy(table)? else {
+            rows.for_each(|row| visit(row, None));
+            return Ok(());
+        };
+        let mut sorted: Vec<_> = rows.collect();
+        sorted.sort_unstable_by_key(|row| row.key);
+        let (mut cursor, mut keys) =
+            (self.cursor(keys::rows(table, copy, &KeyRange::default())), RowKeys::new(table, copy));
+        for row in sorted {
+            let key = keys.of(row.key);
+            for _ in 0..STEPS_BEFORE_SEEK {
+                if cursor.key().is_none_or(|found| found >= key) {
+                    break;
+                }
+                cursor.next();
+            }
+            if cursor.key().is_none_or(|found| found < key) {
+                cursor.status().map_err(storage_error)?;
+                cursor.seek(key);
+            }
+            visit(row, cursor.item().filter(|(found, _)| *found == key).map(|(_, value)| value));
+        }
+        cursor.status().map_err(storage_error)
     }
 
     pub fn scan(&self, table: TableId, range: &KeyRange, visit: &mut Visitor<'_>) -> Result<()> {
