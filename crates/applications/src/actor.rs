@@ -9,8 +9,9 @@ use tailwater_model::application::{Action, Application};
 use tailwater_model::{Control, Intent, Result};
 use tokio::sync::{oneshot, watch};
 
+use crate::Environment;
 use crate::retry::{Troubles, is_deposed};
-use crate::run::{Environment, Run, unwrap_task};
+use crate::run::{Run, unwrap_task};
 
 /// How long a halted run may take to finish its writes. After that the next one fences it off.
 const GRACE: Duration = Duration::from_secs(5);

@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 
 use crate::events;
 use crate::ledger::Progress;
-use crate::reader::Mode;
 use crate::retry::{Retries, reworded};
 use crate::run::join;
+use crate::settings::Mode;
 use crate::source::{End, Flow};
 
 const ROUND: Duration = Duration::from_secs(20);
@@ -178,7 +178,7 @@ impl Collection {
                     whole_as_of.iter().for_each(|_| retries.worked());
                 }
             }
-            let events = self.selected(events::changed(&batches)?).await?;
+            let events = events::changed(&batches)?;
             let is_settling = may_repeat && is_past_now && !is_loading;
             let is_due =
                 committed_at.elapsed() >= IDLE_CHECKPOINT_INTERVAL && position != self.progress.lock().position;

@@ -9,10 +9,11 @@ use tailwater_connectors::targets::{Batch, Event, Fence, Ignored, Operation, Tar
 use tailwater_document::{Value, write_json};
 use tailwater_model::application::RetryPolicy;
 use tailwater_model::events::Exception;
+use tailwater_model::plain::KEPT_EXCEPTIONS;
 use tailwater_model::{Error, ErrorKind, Result, UnixMillis, failpoint};
 
 use crate::collection::Collection;
-use crate::ledger::{KEPT_EXCEPTIONS, Ledger, Progress};
+use crate::ledger::{Ledger, Progress};
 use crate::repair::Repair;
 use crate::retry::{Retries, is_deposed, reworded};
 

@@ -4,8 +4,6 @@ use tailwater_connectors::targets::{Event, Operation};
 use tailwater_document::{Value, tag};
 use tailwater_model::{Error, ErrorKind, Result, Row, RowBatch, UnixMillis};
 
-use crate::collection::Collection;
-
 fn malformed() -> Error {
     Error::new(ErrorKind::SourceFailed, "the source sent a document or a change that is not valid")
 }
@@ -41,25 +39,4 @@ pub(crate) fn changed<'a>(batches: &[&'a RowBatch]) -> Result<Vec<Event<'a>>> {
         events.push(Event { operation, key, id, document_key, document, millis });
     }
     Ok(events)
-}
-
-impl Collection {
-    /// Leaves out the inserts that `MongoDBConfig` does not select. A Cosmos DB feed has done so itself.
-    pub async fn selected<'a>(&self, mut events: Vec<Event<'a>>) -> Result<Vec<Event<'a>>> {
-        let reader = &self.flow.reader;
-        if !reader.settings.filters.is_empty()
-            && !reader.settings.is_cosmos()
-            && let Some(filter) = reader.settings.filters.get(&self.namespace.to_string())
-        {
-            let inserted: Vec<_> = events
-                .iter()
-                .filter(|event| event.operation == Operation::Insert)
-                .filter_map(|event| event.document)
-                .collect();
-            let selected = reader.server.select(&self.namespace.database, filter, &inserted);
-            let selected = self.flow.run.until_halted(selected).await??;
-            events.retain(|event| event.operation != Operation::Insert || selected.contains(event.key));
-        }
-        Ok(events)
-    }
 }

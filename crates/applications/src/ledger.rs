@@ -16,6 +16,7 @@ use tailwater_connectors::targets::Fence;
 use tailwater_ingest::Replica;
 use tailwater_model::application::{Application, Checkpoint, HISTORY_LENGTH};
 use tailwater_model::events::Exception;
+use tailwater_model::plain::KEPT_EXCEPTIONS;
 use tailwater_model::{
     Error, ErrorKind, KeyRange, Position, Result, Row, RowBatchBuilder, ScanRange, SourcePosition, TableId, UnixMillis,
     codec,
@@ -28,7 +29,6 @@ pub(crate) const HISTORY: u8 = b'h';
 pub(crate) const EXCEPTION: u8 = b'e';
 const PROGRESS: u8 = b'p';
 
-pub(crate) const KEPT_EXCEPTIONS: usize = 1000;
 /// The history names the collections that a checkpoint moved, and others up to this many in all.
 const TOKENS_SHOWN: usize = 32;
 

@@ -7,6 +7,7 @@
 mod actor;
 mod collection;
 mod delivery;
+mod environment;
 mod events;
 mod ledger;
 mod reader;
@@ -14,9 +15,10 @@ mod repair;
 mod report;
 mod retry;
 mod run;
+mod settings;
 mod source;
 mod supervisor;
 
+pub use environment::Environment;
 pub use report::{exceptions, history};
-pub use run::Environment;
 pub use supervisor::Supervisor;

@@ -11,9 +11,10 @@ use tokio::task::JoinSet;
 use crate::collection;
 use crate::delivery::Outlet;
 use crate::ledger::Progress;
-use crate::reader::{Reader, Settings};
+use crate::reader::Reader;
 use crate::retry::{Retries, reworded};
 use crate::run::{Run, join, unwrap_task};
+use crate::settings::Settings;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_LOOK_INTERVAL: Duration = Duration::from_secs(60);

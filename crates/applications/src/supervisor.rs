@@ -11,10 +11,10 @@ use tailwater_model::{Result, TableId};
 use tailwater_store::ShardView;
 use tokio::sync::oneshot;
 
+use crate::Environment;
 use crate::actor::{ApplicationActor, Assignment};
 use crate::report;
 use crate::retry::Troubles;
-use crate::run::Environment;
 
 #[derive(Default)]
 pub struct Supervisor {

@@ -137,7 +137,7 @@ impl Catalog {
             ApplicationCommand::Order { name, action } => return self.order(&name, action),
             ApplicationCommand::Forget(id) => {
                 if let Some(dropped) = self.applications.by_id.remove(&id) {
-                    self.shards.get_mut(&dropped.shard).into_iter().for_each(|placement| placement.tables -= 1);
+                    self.uncount_table(dropped.shard);
                 }
             }
             ApplicationCommand::SealPassword { application, component, sealed } => {

@@ -98,7 +98,7 @@ impl Catalog {
         if intent.control == Control::Drop {
             let (name, shard, membership) = (table.name.clone(), table.shard(), table.membership.take());
             self.tables.remove(&name);
-            self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables -= 1);
+            self.uncount_table(shard);
             membership.into_iter().for_each(|membership| self.forget_if_dropped(membership.mirror));
         }
     }

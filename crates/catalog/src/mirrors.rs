@@ -195,7 +195,7 @@ impl Catalog {
         self.check_room_for_tables(1)?;
         let shard = match mirror.shard {
             Some(shard) => {
-                self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables += 1);
+                self.count_table(shard);
                 shard
             }
             None => self.place_table(down)?,

@@ -153,8 +153,16 @@ impl Catalog {
                     .with_hint("Start the workers that `tailwater cluster status` shows as down, or add one"));
             }
         };
-        self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables += 1);
+        self.count_table(shard);
         Ok(shard)
+    }
+
+    pub(crate) fn count_table(&mut self, shard: ShardId) {
+        self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables += 1);
+    }
+
+    pub(crate) fn uncount_table(&mut self, shard: ShardId) {
+        self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables -= 1);
     }
 
     fn first_placement(&self, spec: ClusterSpec, down: &BTreeSet<NodeId>) -> Option<ShardPlacement> {

@@ -135,7 +135,7 @@ impl Catalog {
         match command {
             PlainCommand::ChooseShard { down } if self.plain.shard.is_none() => {
                 let shard = self.place_table(&down)?;
-                self.shards.get_mut(&shard).into_iter().for_each(|placement| placement.tables -= 1);
+                self.uncount_table(shard);
                 self.plain.shard = Some(shard);
             }
             PlainCommand::ChooseShard { .. } => {}
@@ -175,7 +175,7 @@ impl Catalog {
     }
 
     fn add_plain_table(&mut self, table: Table) {
-        self.shards.get_mut(&table.shard()).into_iter().for_each(|placement| placement.tables += 1);
+        self.count_table(table.shard());
         self.tables.insert(table.id, table.name.clone(), table);
     }
 

@@ -16,7 +16,7 @@ pub use arrow;
 pub use client::Client;
 pub use columns::values;
 pub use json::write_json_lines;
-pub use options::{ClientOptions, is_loopback, tls_trusting};
+pub use options::{ClientOptions, tls_trusting};
 pub use output::Output;
 pub use request::{Request, Settings};
 pub use results::{Event, Results};

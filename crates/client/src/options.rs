@@ -1,10 +1,9 @@
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_model::{Error, ErrorKind, Result, is_loopback};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Uri};
 
@@ -67,12 +66,6 @@ impl ClientOptions {
             .tls_config(tls)
             .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot set TLS up: {}", wire::root_cause(&cause))))
     }
-}
-
-/// Whether a host name or address means this machine.
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
 
 /// TLS that trusts the authorities in a PEM file, or else the system's.

@@ -34,6 +34,18 @@ impl Builder {
         self.bytes.reserve(bytes);
     }
 
+    /// Begins another document in the same buffer.
+    pub fn restart(&mut self) -> &mut Self {
+        self.bytes.splice(.., [0; 4]);
+        self.open.splice(.., [0]);
+        self
+    }
+
+    /// A whole document, once all that was opened has been closed.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// An array's elements are named by their index.
     pub fn value(&mut self, name: impl std::fmt::Display, value: Value<'_>) -> &mut Self {
         self.bytes.push(value.tag);

@@ -69,8 +69,8 @@ pub trait Connector: Send + Sync {
         Ok(None)
     }
 
-    /// For `ALTER LOCATION`: fails unless this is the deployment that the streams were made on. `old` reaches that
-    /// one the old way, which may no longer work.
+    /// For `ALTER LOCATION`: fails unless this is the deployment that the streams were made on. There is at least
+    /// one. `old` reaches that deployment the old way, which may no longer work.
     async fn check_same_deployment(&self, old: Option<&dyn Connector>, origins: &[Origin]) -> Result<()>;
 
     /// What tells this deployment from any other, if the role may see such a thing.

@@ -6,7 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Piece;
 
-/// One stream's collection or table. Nothing here retries: after an error, the caller starts again from what it committed.
+/// One stream's collection or table. After an error, the caller starts again from what it committed.
 #[async_trait]
 pub trait Source: Send + Sync {
     /// A time no earlier than any write that the source has acknowledged.

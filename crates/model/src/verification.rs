@@ -16,6 +16,6 @@ pub struct Verification {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
     pub rows: u64,
-    /// The canonical keys of a few of them.
+    /// The stored keys of a few of them.
     pub sample_keys: Vec<Bytes>,
 }

@@ -62,6 +62,10 @@ async fn collections_are_selected_filtered_picked_up_and_let_go() {
     let dropped = "SELECT object FROM information_schema.exceptions WHERE origin = 'a' AND error LIKE '%dropped%'";
     assert_eq!(sql.lines(dropped).await, ["db.later"]);
 
+    let late = r#"Collections: 'db.orders', Mode: 'InitialLoadAndIncremental', MongoDBConfig: '{\"db.orders\": {\"$expr\": true}}'"#;
+    let create = format!("CREATE APPLICATION late; CREATE SOURCE s USING {} OUTPUT TO c", reader(mongo, late));
+    node.sql().await.refuses(&create, &["MongoDBConfig", "$expr"]).await;
+
     start(sql, "typo", &reader(mongo, "Collections: 'db.Orders', QuiesceOnILCompletion: true"), &[&file_writer("b")])
         .await;
     assert_fails_with(sql, "typo", &["no collection db.Orders"]).await;

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bson::{RawDocument, RawDocumentBuf, Timestamp, cstr, rawdoc};
 use bytes::Bytes;
 use tailwater_document::Value;
-use tailwater_model::{Error, ErrorKind, Origin, Result, ScanRange, SourcePosition, SourceTime};
+use tailwater_model::{Origin, Result, ScanRange, SourcePosition, SourceTime};
 use tokio::sync::Semaphore;
 
 use super::changes::{Changes, Rigour};
@@ -19,7 +19,8 @@ use super::position::{self, Place};
 use super::scan::SortedScan;
 use super::{clock, raw};
 use crate::mongo::errors::collection_gone;
-use crate::mongo::scan::count_in;
+use crate::mongo::reply::count_in;
+use crate::mongo::split_namespace;
 use crate::{Feed, LoadPlan, Scan, Source, Tuning};
 
 /// Documents in a page, unless an application says otherwise. A larger one may never fit into a second's budget.
@@ -38,10 +39,7 @@ pub(super) struct Collection {
 
 impl Collection {
     pub fn new(account: Arc<Account>, origin: &Origin, tuning: Tuning) -> Result<Self> {
-        let parts = origin.object.split_once('.').filter(|(database, name)| !database.is_empty() && !name.is_empty());
-        let (database, name) = parts
-            .filter(|_| !origin.object.contains('\0'))
-            .ok_or_else(|| Error::new(ErrorKind::Invalid, "COLLECTION must be written 'database.collection'"))?;
+        let (database, name) = split_namespace(&origin.object)?;
         let (identity, deletes) = (origin.identity.clone(), Deletes::new(&origin.options)?);
         let large_pages = account.limits.large_pages.clone();
         Ok(Self {

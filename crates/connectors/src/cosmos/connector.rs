@@ -17,6 +17,7 @@ use super::endpoint::Endpoint;
 use super::errors::malformed;
 use super::link::WIRE_VERSION_OF_3_6;
 use super::{Backoff, Client, backoff, position, read};
+use crate::mongo::events::{AFTER_A_GAP, with_hints_for_reads};
 use crate::sources::FeedLimits;
 use crate::{Connection, Connector, Events, Fitness, Listed, NewStream, Source, SourceRequest, Tuning};
 
@@ -130,7 +131,7 @@ impl Connector for Cosmos {
     }
 
     async fn read(&self, origin: &Origin, from: &ReadPosition, request: &ReadRequest) -> Result<Events> {
-        read::read(self.collection(origin)?, from, request).await
+        with_hints_for_reads(read::read(self.collection(origin)?, from, request).await, AFTER_A_GAP.to_owned())
     }
 
     async fn details(&self, _origin: &Origin, position: &SourcePosition) -> StreamDetails {
@@ -144,9 +145,6 @@ impl Connector for Cosmos {
                 Err(error) if error.kind == ErrorKind::SourceObjectGone => {}
                 other => return other,
             }
-        }
-        if origins.is_empty() {
-            return Ok(());
         }
         Err(Error::new(ErrorKind::Invalid, "that is another deployment: it has none of the streams' collections")
             .with_hint("Create a new location for another account"))

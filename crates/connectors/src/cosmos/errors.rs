@@ -23,7 +23,7 @@ const MAX_MESSAGE_CHARS: usize = 600;
 pub(super) const THROTTLED: ErrorKind = ErrorKind::LimitExceeded;
 
 /// Code 50 is what is left of 16500 once the service's own retries have run out of time.
-pub fn is_throttling(code: i32) -> bool {
+fn is_throttling(code: i32) -> bool {
     matches!(code, TOO_MANY_REQUESTS | EXCEEDED_TIME_LIMIT)
 }
 

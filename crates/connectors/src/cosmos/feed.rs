@@ -7,11 +7,12 @@ use tailwater_document::{Value, tag};
 use tailwater_model::{Error, Result, Row, RowBatch, SourcePosition, SourceTime, failpoint};
 
 use super::changes::{Changes, Visible};
+use super::clock;
 use super::collection::Collection;
 use super::deletes::Deletes;
 use super::errors::no_change_streams;
 use super::partition::Delivery;
-use super::{clock, raw};
+use crate::bson_builder::Builder;
 use crate::{Feed, FeedPage, Piece, PieceCutter};
 
 const IDLE_WAIT: Duration = Duration::from_millis(250);
@@ -39,12 +40,15 @@ impl ChangeFeed {
     }
 
     fn read(&mut self, delivery: &Delivery) -> Result<()> {
+        let mut event = Builder::default();
         delivery.visit(&self.deletes, |Visible { key, document_key, document, is_delete }| {
-            let event = self.whole_events.then(|| {
+            let value = if self.whole_events {
                 let operation = if is_delete { DELETE } else { INSERT };
-                raw::document([("operationType", operation), ("documentKey", document_key), ("fullDocument", document)])
-            });
-            let value = event.as_ref().map(|event| event.as_bytes()).or((!is_delete).then_some(document.bytes));
+                event.restart().value("operationType", operation).value("documentKey", document_key);
+                Some(event.value("fullDocument", document).close().as_bytes())
+            } else {
+                (!is_delete).then_some(document.bytes)
+            };
             self.cutter.push(Row { key, value });
             failpoint::pass("cosmos.after_event");
             Ok(())

@@ -34,6 +34,5 @@ pub(crate) use backoff::retry_after;
 pub use client::Client;
 pub(crate) use connector::{connect, validate};
 pub use deletes::Deletes;
-pub use errors::is_throttling;
 pub use page::{Change, ChangePage};
 pub use wire::read_reply;

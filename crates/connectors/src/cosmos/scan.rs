@@ -15,7 +15,7 @@ use super::cursor::{Cursor, EMPTY_PAGE_PAUSE};
 use super::errors::{malformed, repeated_id};
 use super::{clock, raw};
 use crate::mongo::reply::Reply;
-use crate::mongo::scan::SortedRows;
+use crate::mongo::sorted_rows::SortedRows;
 use crate::{Scan, ScanPage};
 
 pub(super) struct SortedScan {

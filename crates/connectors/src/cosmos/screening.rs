@@ -13,7 +13,7 @@ use super::deletes::at_path;
 use super::errors::{malformed, repeated_id};
 use super::page::ChangePage;
 use super::raw;
-use crate::mongo::scan::key_of;
+use crate::mongo::sorted_rows::key_of;
 
 const INCLUDED: Value<'static> = Value { tag: tag::INT32, bytes: &[1, 0, 0, 0] };
 

@@ -1,6 +1,5 @@
 //! A location's options, as librdkafka's settings.
 
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -8,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use rdkafka::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use tailwater_model::Result;
-use url::{Host, Url};
+use tailwater_model::{Result, is_loopback};
+use url::Url;
 
 use super::invalid;
 use crate::Connection;
@@ -62,13 +61,7 @@ fn brokers(list: &str) -> Result<(String, bool)> {
         let url = Url::parse(&format!("kafka://{broker}")).ok().filter(|_| !broker.contains(['@', '/', '?', '#']));
         let url = url.ok_or_else(malformed)?;
         let host = url.host().ok_or_else(malformed)?;
-        all_local &= match host {
-            Host::Domain(name) => {
-                name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-            }
-            Host::Ipv4(ip) => ip.is_loopback(),
-            Host::Ipv6(ip) => ip.is_loopback(),
-        };
+        all_local &= is_loopback(&host.to_string());
         brokers.push(format!("{host}:{}", url.port().unwrap_or(9092)));
     }
     if brokers.is_empty() { Err(malformed()) } else { Ok((brokers.join(","), all_local)) }

@@ -123,8 +123,7 @@ impl Connector for Kafka {
 }
 
 fn check_topic_name(name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if (1..=249).contains(&name.len()) && name.chars().all(allowed) {
+    if super::is_topic_name(name) {
         return Ok(());
     }
     Err(invalid("TOPIC is not a topic's name")

@@ -21,3 +21,7 @@ use tailwater_model::{Error, ErrorKind};
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
+
+pub(crate) fn is_topic_name(name: &str) -> bool {
+    (1..=249).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}

@@ -18,6 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::deployment::Member;
 use super::errors::{classify, malformed};
+use super::pace::Density;
 use super::reply::{Reply, Token, just_before, timestamp};
 use super::{Collection, Deployment};
 use crate::sources::FeedLimits;
@@ -68,11 +69,13 @@ pub(super) struct ChangeCursor {
     large_pages: Arc<Semaphore>,
     /// The end of the slice that this cursor reads, if it reads one.
     last_time: Option<SourceTime>,
+    density: Density,
     /// The majority commit point in the last reply.
     committed: SourceTime,
     wait: Duration,
     /// The mean size of the latest events. Until there are any they are taken to be large.
     event_bytes: usize,
+    last_reply_bytes: usize,
     is_behind: bool,
 }
 
@@ -126,9 +129,11 @@ impl ChangeCursor {
             id: 0,
             large_pages: watch.limits.large_pages.clone(),
             last_time: None,
+            density: Density::default(),
             committed: SourceTime::default(),
             wait: BRIEF_WAIT,
             event_bytes: SMALL_PAGE_BYTES,
+            last_reply_bytes: 0,
             is_behind: false,
         };
         let command = RawDocumentBuf::try_from(&command).map_err(|_| malformed("name"))?;
@@ -171,10 +176,17 @@ impl ChangeCursor {
         if self.id == 0 {
             return Err(Error::new(ErrorKind::SourceUnreachable, "MongoDB closed the change stream"));
         }
-        let (limit, memory) = match self.is_behind {
-            _ if self.last_time.is_some() => (SMALL_PAGE_BYTES.div_ceil(self.event_bytes), None),
-            true => (LARGE_PAGE_BYTES.div_ceil(self.event_bytes), self.large_pages.clone().acquire_owned().await.ok()),
-            false => (self.small_page_events(), None),
+        let (limit, memory) = match self.last_time {
+            Some(end) => {
+                let events_left = self.density.events_through(end).unwrap_or(usize::MAX);
+                (SMALL_PAGE_BYTES.div_ceil(self.event_bytes).min(events_left), None)
+            }
+            None if self.is_behind => {
+                // One cursor reads the first of these alone, before the backlog can be cut into slices.
+                let bytes = (8 * self.last_reply_bytes).clamp(2 * SMALL_PAGE_BYTES, LARGE_PAGE_BYTES);
+                (bytes.div_ceil(self.event_bytes), self.large_pages.clone().acquire_owned().await.ok())
+            }
+            None => (self.small_page_events(), None),
         };
         let (asked_at, committed_before) = (UnixMillis::now(), self.committed);
         let get_more = rawdoc! {
@@ -186,10 +198,12 @@ impl ChangeCursor {
         let raw = self.run(get_more).await?;
         let reply = Reply::new(&raw);
         let events = reply.documents()?.count();
-        self.event_bytes = raw.as_bytes().len().checked_div(events).unwrap_or(self.event_bytes);
+        self.last_reply_bytes = raw.as_bytes().len();
+        self.event_bytes = self.last_reply_bytes.checked_div(events).unwrap_or(self.event_bytes);
         self.is_behind = events >= limit.min(self.small_page_events());
 
         let token_time = reply.post_batch_token()?.time;
+        self.density.note(events, token_time);
         let ends_transaction = events == 0 && !self.member.is_router;
         let proven = if ends_transaction { token_time.min(committed_before) } else { SourceTime::default() };
         let whole_through = just_before(token_time).max(proven);

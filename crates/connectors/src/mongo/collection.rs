@@ -30,12 +30,7 @@ pub(crate) struct Collection {
 
 impl Collection {
     pub fn new(deployment: Arc<Deployment>, origin: &Origin, tuning: Tuning, limits: Arc<FeedLimits>) -> Result<Self> {
-        let (namespace, uuid) = (&origin.object, origin.identity.clone());
-        let parts = namespace.split_once('.').filter(|(database, name)| !database.is_empty() && !name.is_empty());
-        let (database, name) = parts.filter(|_| !namespace.contains('\0')).ok_or_else(|| {
-            Error::new(ErrorKind::Invalid, format!("{namespace:?} does not name a database and a collection"))
-                .with_hint("Write COLLECTION = 'database.collection'")
-        })?;
+        let ((database, name), uuid) = (split_namespace(&origin.object)?, origin.identity.clone());
         let (hub, database) = (deployment.hubs.of(database), deployment.client.database(database));
         Ok(Self { database, hub, deployment, name: name.to_owned(), uuid, tuning, limits })
     }
@@ -105,6 +100,14 @@ impl Source for Collection {
     }
 
     async fn feed(&self, from: &SourcePosition) -> Result<Box<dyn Feed>> {
-        Ok(Box::new(SharedFeed::of(self, from)?))
+        Ok(Box::new(SharedFeed::of(self, from)))
     }
+}
+
+pub(crate) fn split_namespace(namespace: &str) -> Result<(&str, &str)> {
+    let parts = namespace.split_once('.').filter(|(database, name)| !database.is_empty() && !name.is_empty());
+    parts.filter(|_| !namespace.contains('\0')).ok_or_else(|| {
+        Error::new(ErrorKind::Invalid, format!("{namespace:?} does not name a database and a collection"))
+            .with_hint("Write COLLECTION = 'database.collection'")
+    })
 }

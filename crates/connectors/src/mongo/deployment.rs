@@ -1,6 +1,5 @@
 //! Connecting to a replica set or a sharded cluster.
 
-use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use mongodb::options::{
     AuthMechanism, ClientOptions, ConnectionString, HostInfo, ReadPreference, SelectionCriteria, ServerAddress, Tls,
 };
 use mongodb::{Client, ServerType};
-use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_model::{Error, ErrorKind, Result, is_loopback};
 
 use super::errors::classify;
 use super::shared::Hubs;
@@ -114,16 +113,16 @@ pub(crate) fn parse_url(connection: &Connection) -> Result<ConnectionString> {
     if url.load_balanced == Some(true) {
         return Err(invalid("loadBalanced=true is not supported".to_owned(), "Name the mongos routers in the URL"));
     }
-    let is_local = matches!(&url.host_info, HostInfo::HostIdentifiers(hosts) if hosts.iter().all(is_loopback));
+    let is_local = matches!(&url.host_info, HostInfo::HostIdentifiers(hosts) if hosts.iter().all(is_here));
     if url.tls.is_none() && !is_local {
         url.tls = Some(Tls::Enabled(Default::default()));
     }
     Ok(url)
 }
 
-fn is_loopback(address: &ServerAddress) -> bool {
+fn is_here(address: &ServerAddress) -> bool {
     match address {
-        ServerAddress::Tcp { host, .. } => host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+        ServerAddress::Tcp { host, .. } => is_loopback(host),
         _ => true,
     }
 }

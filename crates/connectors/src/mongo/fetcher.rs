@@ -13,10 +13,13 @@ use tokio::task::JoinSet;
 
 use super::change_cursor::{Batch, ChangeCursor, Watch};
 use super::pace::{Pace, SLICE_BYTES};
+use super::reply::just_before;
 
 const CURSORS: usize = 3;
+/// Slices differ in size, so a cursor that is done begins another while the earliest is still being read.
+const SLICES: usize = CURSORS + 2;
 /// A slice that turns out larger than this waits for those before it.
-const BUFFER_BYTES: usize = 10 << 20;
+const BUFFER_BYTES: usize = 7 << 20;
 
 /// Small batches that arrive during one commit share the next. Large ones are limited by the node's memory.
 const PREFETCHED_BATCHES: usize = 8;
@@ -50,8 +53,6 @@ struct Fetcher {
     batches: mpsc::Sender<Result<Batch>>,
 }
 
-type Slice = mpsc::UnboundedReceiver<Result<(Batch, OwnedSemaphorePermit)>>;
-
 impl Fetcher {
     async fn fetch(&self, after: SourceTime) -> Result<Infallible> {
         let mut cursor = ChangeCursor::open_after(&self.watch, after).await?;
@@ -64,7 +65,7 @@ impl Fetcher {
             self.hand_on(batch).await?;
             pace.adjust(std::mem::replace(&mut before, reached), reached, bytes);
             if is_large
-                && bytes >= SLICE_BYTES / 2
+                && bytes >= SLICE_BYTES / 8
                 && cursor.can_be_sliced_after(pace.end_of_slices(reached, CURSORS as u64))
                 && let Ok(_turn) = self.watch.limits.catch_ups.try_acquire()
             {
@@ -76,37 +77,42 @@ impl Fetcher {
 
     /// Reads up to about where the source stood at the start, and returns that time.
     async fn fetch_slices(&self, mut first: ChangeCursor, from: SourceTime, pace: &mut Pace) -> Result<SourceTime> {
-        let (horizon, event_bytes) = (first.committed(), first.event_bytes());
+        let (horizon, event_bytes) = (just_before(first.committed()), first.event_bytes());
         let (mut readers, mut slices) = (JoinSet::new(), VecDeque::new());
-        let mut end = pace.end_of_slices(from, 1);
+        let (mut end, mut scanned) = (pace.end_of_slices(from, 1).min(horizon), from);
         first.stop_after(end, event_bytes);
-        slices.push_back((from, start_slice(&mut readers, async { Ok(first) })));
+        slices.push_back(Slice::start(&mut readers, from, async { Ok(first) }));
         loop {
-            while slices.len() < CURSORS && pace.end_of_slices(end, 1) < horizon {
+            while readers.len() < CURSORS && slices.len() < SLICES && end < horizon {
                 let (watch, start) = (self.watch.clone(), end);
-                end = pace.end_of_slices(start, 1);
+                // Each slice that ended inside a stretch with no events would scan all the rest of it.
+                let unseen = start.max(scanned);
+                end = pace.end_of_slices(unseen, 1).min(horizon);
                 let open = async move {
                     let mut cursor = ChangeCursor::open_after(&watch, start).await?;
                     cursor.stop_after(end, event_bytes);
                     Ok(cursor)
                 };
-                slices.push_back((start, start_slice(&mut readers, open)));
+                slices.push_back(Slice::start(&mut readers, unseen, open));
             }
-            let Some((start, mut slice)) = slices.pop_front() else { return Ok(end) };
-            let mut bytes = 0;
-            loop {
-                let (batch, _buffered) = slice.recv().await.ok_or_else(stopped)??;
-                let (reached, is_last) = (batch.whole_through, batch.ends_slice);
-                bytes += batch.reply.as_bytes().len() as u64;
-                pace.note(batch.token_time);
-                self.hand_on(batch).await?;
-                if is_last {
-                    failpoint::pass("feed.after_slice");
-                    pace.adjust(start, reached, bytes);
-                    break;
-                }
+            let has_slices = !slices.is_empty();
+            if !has_slices && end >= horizon {
+                return Ok(end);
             }
-            while readers.try_join_next().is_some() {}
+            let (batch, _buffered) = tokio::select! {
+                biased;
+                Some(_) = readers.join_next() => continue,
+                batch = async { slices[0].batches.recv().await }, if has_slices => batch.ok_or_else(stopped)??,
+            };
+            let (reached, is_last) = (batch.whole_through, batch.ends_slice);
+            scanned = scanned.max(batch.token_time);
+            slices[0].bytes += batch.reply.as_bytes().len() as u64;
+            pace.note(batch.token_time);
+            self.hand_on(batch).await?;
+            if let Some(slice) = slices.pop_front_if(|_| is_last) {
+                failpoint::pass("feed.after_slice");
+                pace.adjust(slice.start, reached, slice.bytes);
+            }
         }
     }
 
@@ -119,23 +125,37 @@ fn stopped() -> Error {
     Error::new(ErrorKind::Internal, "a feed's fetcher has stopped")
 }
 
-fn start_slice(readers: &mut JoinSet<()>, open: impl Future<Output = Result<ChangeCursor>> + Send + 'static) -> Slice {
-    let (batches, slice) = mpsc::unbounded_channel();
-    readers.spawn(async move {
-        let read = async {
-            let (mut cursor, buffer) = (open.await?, Arc::new(Semaphore::new(BUFFER_BYTES)));
-            loop {
-                let batch = cursor.next_batch().await?;
-                let (bytes, is_last) = (batch.reply.as_bytes().len().min(BUFFER_BYTES), batch.ends_slice);
-                let buffered = buffer.clone().acquire_many_owned(bytes as u32).await.map_err(|_| stopped())?;
-                if batches.send(Ok((batch, buffered))).is_err() || is_last {
-                    return Ok(());
+struct Slice {
+    /// Where its length is measured from.
+    start: SourceTime,
+    batches: mpsc::UnboundedReceiver<Result<(Batch, OwnedSemaphorePermit)>>,
+    /// Of the batches that have been handed on.
+    bytes: u64,
+}
+
+impl Slice {
+    fn start(
+        readers: &mut JoinSet<()>,
+        start: SourceTime,
+        open: impl Future<Output = Result<ChangeCursor>> + Send + 'static,
+    ) -> Self {
+        let (sender, batches) = mpsc::unbounded_channel();
+        readers.spawn(async move {
+            let read = async {
+                let (mut cursor, buffer) = (open.await?, Arc::new(Semaphore::new(BUFFER_BYTES)));
+                loop {
+                    let batch = cursor.next_batch().await?;
+                    let (bytes, is_last) = (batch.reply.as_bytes().len().min(BUFFER_BYTES), batch.ends_slice);
+                    let buffered = buffer.clone().acquire_many_owned(bytes as u32).await.map_err(|_| stopped())?;
+                    if sender.send(Ok((batch, buffered))).is_err() || is_last {
+                        return Ok(());
+                    }
                 }
+            };
+            if let Err(error) = read.await {
+                let _ = sender.send(Err(error));
             }
-        };
-        if let Err(error) = read.await {
-            let _ = batches.send(Err(error));
-        }
-    });
-    slice
+        });
+        Self { start, batches, bytes: 0 }
+    }
 }

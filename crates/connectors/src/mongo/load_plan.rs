@@ -8,8 +8,7 @@ use tailwater_document::tag;
 use tailwater_model::{ErrorKind, Result, ScanRange, SourcePosition};
 
 use super::Collection;
-use super::reply::Reply;
-use super::scan::count_in;
+use super::reply::{Reply, count_in};
 use crate::LoadPlan;
 
 /// Several for each scan that runs at once, so that the last does not run alone for long.

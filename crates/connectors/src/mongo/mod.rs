@@ -14,10 +14,12 @@ mod oplog_window;
 mod pace;
 mod prerequisites;
 pub(crate) mod reply;
-pub(crate) mod scan;
+mod scan;
 mod shared;
+pub(crate) mod sorted_rows;
 
 pub(crate) use change_cursor::LARGE_PAGE_MEMORY_BYTES;
-pub(crate) use collection::Collection;
+pub(crate) use collection::{Collection, split_namespace};
 pub(crate) use connector::{connect, validate};
 pub(crate) use deployment::Deployment;
+pub use shared::check_query;

@@ -8,7 +8,7 @@ use tailwater_model::SourceTime;
 
 use super::reply::timestamp;
 
-pub(super) const SLICE_BYTES: u64 = 6 << 20;
+pub(super) const SLICE_BYTES: u64 = 5 << 20;
 
 pub(super) struct Pace {
     ticks_per_second: u64,
@@ -40,7 +40,8 @@ impl Pace {
         let ran_past_its_second = u64::from(timestamp(to).increment) >= self.ticks_per_second;
         if !ran_past_its_second {
             let ticks = self.ticks(to).saturating_sub(self.ticks(from)).max(1);
-            self.slice_ticks = (ticks.saturating_mul(SLICE_BYTES) / bytes.max(SLICE_BYTES / 4)).max(1);
+            // A slice may have been small only because its second had few ticks, so the length at most doubles.
+            self.slice_ticks = ticks.saturating_mul(SLICE_BYTES).div_ceil(bytes.max(SLICE_BYTES / 2));
         }
     }
 
@@ -54,4 +55,36 @@ impl Pace {
         let seconds = (ticks / self.ticks_per_second).min(u32::MAX.into());
         SourceTime((seconds << 32) | (ticks % self.ticks_per_second))
     }
+}
+
+/// How many events a cursor finds in a tick. What it reads past the end of its slice is wasted.
+#[derive(Default)]
+pub(super) struct Density {
+    /// Where the scan first stood in its present second, and where it stands.
+    since: SourceTime,
+    at: SourceTime,
+    events: usize,
+    /// Those of the batches that left it where it stands, as inside a large transaction.
+    events_in_place: usize,
+}
+
+impl Density {
+    /// Takes a batch's size, and where the scan stood after it.
+    pub fn note(&mut self, events: usize, at: SourceTime) {
+        let events_in_place = if at == self.at { self.events_in_place + events } else { 0 };
+        *self = match ticks_between(self.since, at) {
+            Some(_) => Self { since: self.since, at, events: self.events + events, events_in_place },
+            None => Self { since: at, at, ..Self::default() },
+        };
+    }
+
+    /// A few more than there seem to be until `end`, if that can be told.
+    pub fn events_through(&self, end: SourceTime) -> Option<usize> {
+        let per_tick = self.events as f64 / ticks_between(self.since, self.at).filter(|ticks| *ticks > 0.0)?;
+        Some(((ticks_between(self.at, end)? + 0.25) * per_tick) as usize + self.events_in_place + 16)
+    }
+}
+
+fn ticks_between(from: SourceTime, to: SourceTime) -> Option<f64> {
+    (timestamp(from).time == timestamp(to).time).then(|| to.0.saturating_sub(from.0) as f64)
 }

@@ -56,11 +56,16 @@ impl<'a> Token<'a> {
         self.time <= position.whole_through || position.token.as_deref().is_some_and(|last| self.data <= last)
     }
 
-    /// The UUID of the event's collection, in hex.
-    pub fn collection(self) -> Option<&'a str> {
-        let header = self.data.get(18..48)?;
-        let start = 18 + header.find("6E5A1004")? + 8;
-        self.data.get(start..start + 32)
+    /// Whether the event's collection is known to have another UUID than this.
+    pub fn is_of_another(self, uuid: Option<&[u8]>) -> bool {
+        let known = uuid.and_then(|uuid| uuid.try_into().ok()).map(u128::from_be_bytes);
+        known.zip(self.collection()).is_some_and(|(known, found)| known != found)
+    }
+
+    fn collection(self) -> Option<u128> {
+        let header = self.data.as_bytes().get(18..48)?;
+        let start = 18 + header.array_windows().position(|found| found == b"6E5A1004")? + 8;
+        u128::from_str_radix(self.data.get(start..start + 32)?, 16).ok()
     }
 
     pub fn new(token: Option<Value<'a>>) -> Result<Self> {
@@ -84,4 +89,19 @@ pub(crate) fn timestamp(time: SourceTime) -> Timestamp {
 
 pub(crate) fn just_before(time: SourceTime) -> SourceTime {
     SourceTime(time.0.saturating_sub(1))
+}
+
+/// What an operation did to its collection, if it ended it.
+pub(crate) fn ending(operation: &[u8]) -> Option<&'static str> {
+    match operation {
+        b"drop" | b"dropDatabase" => Some("dropped"),
+        b"rename" => Some("renamed, or replaced by a rename"),
+        b"invalidate" => Some("dropped, renamed or replaced"),
+        _ => None,
+    }
+}
+
+/// From the reply to a `count` command.
+pub(crate) fn count_in(reply: &bson::RawDocument) -> Option<u64> {
+    Value::document(reply.as_bytes()).get("n").and_then(Value::as_f64).map(|documents| documents as u64)
 }

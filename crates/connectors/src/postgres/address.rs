@@ -1,9 +1,7 @@
 //! A location's URL.
 
-use std::net::IpAddr;
-
 use percent_encoding::percent_decode_str;
-use tailwater_model::{Error, ErrorKind, Result, Secret};
+use tailwater_model::{Error, ErrorKind, Result, Secret, is_loopback};
 use url::Url;
 
 use crate::Connection;
@@ -68,7 +66,7 @@ impl Address {
             return Err(invalid("a Postgres location needs a USER", "Give USER = '…', PASSWORD = '…'"));
         }
         let database = Some(decode(url.path().trim_start_matches('/'))).filter(|name| !name.is_empty());
-        let is_local = host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = is_loopback(&host);
         Ok(Self {
             host,
             port: url.port().unwrap_or(DEFAULT_PORT),

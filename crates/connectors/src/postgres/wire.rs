@@ -125,6 +125,8 @@ impl Wire {
     }
 
     pub async fn start(&mut self, statements: &str) -> Result<()> {
+        // The server owed nothing while the connection was idle.
+        self.inbox.heard_at = Instant::now();
         self.outbox.send(|message| frontend::query(statements, message)).await
     }
 

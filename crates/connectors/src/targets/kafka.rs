@@ -43,7 +43,7 @@ impl KafkaWriter {
     pub fn new(target: &Component, password: Option<Secret>) -> Result<Self> {
         target.allow_only(&["BrokerAddress", "Topic", "Username", "Password", "SASLMechanism", "TLS", "TLSCA"])?;
         let topic = target.require("Topic")?.to_owned();
-        if topic.len() > 249 || !topic.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        if !crate::kafka::is_topic_name(&topic) {
             return Err(bad_property("Topic", "must be up to 249 letters, digits, periods, hyphens and underscores"));
         }
         let mut options = Options::default();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bson::{RawDocument, cstr, rawdoc};
+use bson::{cstr, rawdoc};
 use bytes::Bytes;
 use tailwater_document::{Value, tag, write_key};
 use tailwater_model::{ErrorKind, Result, SourceKind};
@@ -143,25 +143,6 @@ impl Server {
             }
         }
         Ok(Some(found))
-    }
-
-    /// Has MongoDB hold documents against a query, and returns the keys of those that match.
-    pub async fn select(&self, database: &str, filter: &[u8], documents: &[Value<'_>]) -> Result<HashSet<Vec<u8>>> {
-        let mut keys = HashSet::new();
-        for documents in in_commands(documents) {
-            let mut stage = Builder::default();
-            stage.open(tag::DOCUMENT, "$documents").list("$literal", documents.iter().copied()).close();
-            let (stage, filter) = (stage.finish()?, RawDocument::from_bytes(filter).map_err(|_| malformed("filter"))?);
-            let command = rawdoc! {
-                "aggregate": 1,
-                "pipeline": [stage, { "$match": filter.to_owned() }, { "$project": { "_id": 1 } }],
-                "cursor": { "batchSize": i32::MAX },
-            };
-            for document in Reply::new(&self.0.run(database, command).await?).documents()? {
-                keys.insert(key(document?.get("_id").ok_or_else(|| malformed("_id"))?)?);
-            }
-        }
-        Ok(keys)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::mongo::Collection;
 use crate::mongo::change_cursor::{Batch, ChangeCursor};
 use crate::mongo::errors::{collection_gone, foreign_shard_key, malformed};
 use crate::mongo::fetcher::Batches;
+use crate::mongo::reply::ending;
 use crate::mongo::reply::{Token, just_before};
 use crate::sources::FeedLimits;
 
@@ -159,7 +160,7 @@ impl Reader {
         };
         let event = Event { op, ..change.event };
         // A deployment that was set up anew has no event for that. Resharding changes the UUID and nothing else.
-        if self.given == 0 && !through_router && self.is_of_another_collection(token) {
+        if self.given == 0 && !through_router && token.is_of_another(self.collection.uuid.as_deref()) {
             return Err(collection_gone("replaced"));
         }
         if event.key.ok_or_else(|| malformed("document key"))?.fields().nth(1).is_some() {
@@ -172,21 +173,6 @@ impl Reader {
             return Err(image_missing("pre"));
         }
         Ok(event)
-    }
-
-    fn is_of_another_collection(&self, token: Token<'_>) -> bool {
-        let known = self.collection.uuid.as_deref().and_then(|uuid| uuid.try_into().ok()).map(u128::from_be_bytes);
-        let found = token.collection().and_then(|hex| u128::from_str_radix(hex, 16).ok());
-        known.zip(found).is_some_and(|(known, found)| known != found)
-    }
-}
-
-/// What an operation did to its collection, if it ended it.
-fn ending(operation: &[u8]) -> Option<&'static str> {
-    match operation {
-        b"drop" | b"dropDatabase" => Some("dropped"),
-        b"rename" | b"invalidate" => Some("renamed, or replaced by a rename"),
-        _ => None,
     }
 }
 

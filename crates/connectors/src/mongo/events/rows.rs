@@ -6,7 +6,7 @@ use tailwater_model::{Error, ErrorKind, Result, RowBatchBuilder, SourceTime};
 use tailwater_row::RowWriter;
 
 use crate::mongo::errors::malformed;
-use crate::mongo::scan::id_document;
+use crate::mongo::sorted_rows::id_document;
 
 /// A page becomes one batch of a query.
 const PAGE_BYTES: usize = 1 << 20;

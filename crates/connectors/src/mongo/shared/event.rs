@@ -2,7 +2,7 @@ use tailwater_document::{Value, tag};
 use tailwater_model::Result;
 
 use crate::mongo::errors::malformed;
-use crate::mongo::reply::Token;
+use crate::mongo::reply::{Token, ending};
 
 /// The fields of a change event that feeds use.
 pub(super) struct Event<'a> {
@@ -39,11 +39,6 @@ impl<'a> Event<'a> {
 
     /// What the event did to its collection, if it ended it.
     pub fn ending(&self) -> Option<&'static str> {
-        match self.operation {
-            b"drop" | b"dropDatabase" => Some("dropped"),
-            b"rename" => Some("renamed, or replaced by a rename"),
-            b"invalidate" => Some("dropped, renamed or replaced"),
-            _ => None,
-        }
+        ending(self.operation)
     }
 }

@@ -35,15 +35,20 @@ pub(super) fn fields(of_database: bool, whole_events: bool) -> Document {
     doc! { "$project": fields }
 }
 
-pub(super) fn check(collection: &Collection) -> Result<()> {
-    inserts(collection).map(drop)
+/// Fails if an application's query cannot select changes.
+pub fn check_query(query: &[u8]) -> Result<()> {
+    on_inserted(query).map(drop)
 }
 
 /// The stage for an application's query, which inserted documents must match.
 pub(super) fn inserts(collection: &Collection) -> Result<Option<Document>> {
     let Some(query) = &collection.tuning.filter else { return Ok(None) };
-    let query = on_full_document(Document::from_reader(&query[..]).map_err(|_| unusable("is not a document"))?)?;
+    let query = on_inserted(query)?;
     Ok(Some(doc! { "$match": { "$or": [{ "operationType": { "$ne": "insert" } }, query] } }))
+}
+
+fn on_inserted(query: &[u8]) -> Result<Document> {
+    on_full_document(Document::from_reader(query).map_err(|_| unusable("is not a document"))?)
 }
 
 fn on_full_document(query: Document) -> Result<Document> {

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tailwater_model::{Result, SourcePosition, SourceTime};
 
+pub use self::filter::check_query;
 pub(super) use self::hub::{Hub, Hubs};
 use self::subscription::Subscription;
 use super::Collection;
@@ -27,9 +28,8 @@ pub(super) struct SharedFeed {
 }
 
 impl SharedFeed {
-    pub fn of(collection: &Collection, from: &SourcePosition) -> Result<Self> {
-        filter::check(collection)?;
-        Ok(Self::start(collection.hub.clone(), Subscription::new(vec![(collection.clone(), from.clone())], false)))
+    pub fn of(collection: &Collection, from: &SourcePosition) -> Self {
+        Self::start(collection.hub.clone(), Subscription::new(vec![(collection.clone(), from.clone())], false))
     }
 
     /// The collections are of the hub's database.

@@ -26,7 +26,6 @@ pub(super) struct Member {
     pub collection: Collection,
     /// Where its table stood when the subscription was made.
     start: SourcePosition,
-    uuid_hex: Option<String>,
 }
 
 /// How far a lane has got.
@@ -61,11 +60,7 @@ impl Subscription {
         let earliest = members.iter().map(|(_, start)| start).min_by_key(|start| (start.whole_through, &start.token));
         let state =
             State { cutter: PieceCutter::starting_at(earliest.cloned().unwrap_or_default()), ..State::default() };
-        let member = |(collection, start): (Collection, _)| {
-            let uuid_hex = collection.uuid.as_ref().map(|uuid| uuid.iter().map(|byte| format!("{byte:02X}")).collect());
-            Member { collection, start, uuid_hex }
-        };
-        let members = members.into_iter().map(member).collect();
+        let members = members.into_iter().map(|(collection, start)| Member { collection, start }).collect();
         Arc::new(Self { members, is_tagged, state: Mutex::new(state), has_news: Notify::new() })
     }
 
@@ -202,10 +197,7 @@ impl State {
             return Err(collection_gone(how));
         }
         // A deployment that was set up anew has no event for that. Resharding changes the UUID and nothing else.
-        if !through_router
-            && let Some((known, found)) = member.uuid_hex.as_deref().zip(event.token.collection())
-            && known != found
-        {
+        if !through_router && event.token.is_of_another(collection.uuid.as_deref()) {
             return Err(collection_gone("replaced"));
         }
         let whole_events = collection.tuning.whole_events;
