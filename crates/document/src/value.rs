@@ -72,7 +72,7 @@ impl<'a> Value<'a> {
         let mut rest = self.fields().rest;
         loop {
             let (found, value, tail) = split_element(rest)?;
-            if found == name.as_bytes() {
+            if found.first() == name.as_bytes().first() && found == name.as_bytes() {
                 return Some(value);
             }
             rest = tail;

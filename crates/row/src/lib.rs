@@ -37,7 +37,7 @@ pub use self::arrow::{
 pub use self::cell::{Cell, Cells, cells, fill_unchanged, has_unchanged};
 pub use self::key::KeyCodec;
 pub use self::temporal::{Interval, write_date, write_time, write_timestamp};
-pub use self::text::{write_bytea, write_element, write_float, write_text};
+pub use self::text::{Float, write_bytea, write_element, write_float, write_text};
 pub use self::writer::RowWriter;
 
 fn bad_value(message: impl Into<String>) -> Error {

@@ -1,6 +1,6 @@
 //! A stored value's text, as Postgres writes it. Every value has one, and it reads back as the same value.
 
-use std::fmt::{Display, LowerExp, Write};
+use std::fmt::{LowerExp, Write};
 
 use tailwater_document::{Value, write_json};
 use tailwater_model::{ColumnType, Result};
@@ -85,14 +85,18 @@ fn write_hex(bytes: &[u8], out: &mut String) {
     out.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
 }
 
+pub trait Float: ryu::Float + LowerExp + Into<f64> {}
+impl Float for f32 {}
+impl Float for f64 {}
+
 /// The fewest digits that read back as it, with an exponent if it is very large or small.
-pub fn write_float<T: Copy + Display + LowerExp + Into<f64>>(float: T, out: &mut String) {
+pub fn write_float<T: Float>(float: T, out: &mut String) {
     let wide: f64 = float.into();
     let plain = if size_of::<T>() == size_of::<f32>() { f64::from(1e-4_f32)..1e6 } else { 1e-4..1e15 };
     let _ = if wide.is_infinite() {
         out.write_str(if wide > 0.0 { "Infinity" } else { "-Infinity" })
     } else if wide.is_nan() || wide == 0.0 || plain.contains(&wide.abs()) {
-        write!(out, "{float}")
+        out.write_str(ryu::Buffer::new().format(float).trim_suffix(".0"))
     } else {
         let text = format!("{float:e}");
         let (digits, exponent) = text.split_once('e').unwrap_or_default();

@@ -58,7 +58,7 @@ pub trait Backend: Send + Sync + 'static {
 /// Takes a row's key and value.
 pub type RowVisitor<'a> = dyn FnMut(&[u8], &[u8]) -> ControlFlow<()> + 'a;
 
-/// One shard at one moment. Keys are canonical keys and values are BSON documents. Reads block.
+/// One shard at one moment, with keys and rows as they are stored. Reads block.
 ///
 /// A table that the shard has not heard of is empty.
 pub trait ShardSnapshot: Send + Sync + 'static {

@@ -43,10 +43,6 @@ pub(crate) enum Command {
 /// A statement that is neither a query nor about the session itself.
 #[async_trait]
 pub(crate) trait Runnable: std::fmt::Debug + Send + Sync {
-    fn returns_rows(&self) -> bool {
-        false
-    }
-
     /// Whether it may take effect although it timed out.
     fn writes(&self) -> bool;
 
@@ -59,8 +55,8 @@ pub(crate) trait Runnable: std::fmt::Debug + Send + Sync {
 
 #[derive(Clone, Debug)]
 pub(crate) enum TransactionControl {
-    Begin { read_only: bool },
-    SetMode { read_only: bool },
+    Begin { read_only: Option<bool> },
+    SetMode { read_only: Option<bool> },
     Commit,
     Rollback,
     Savepoint(String),
@@ -84,13 +80,6 @@ pub(crate) struct Query {
 }
 
 impl Statement {
-    pub fn returns_rows(&self) -> bool {
-        match &self.0 {
-            Command::Run(statement) => statement.returns_rows(),
-            other => matches!(other, Command::Query(_) | Command::Show(_)),
-        }
-    }
-
     /// The prepared statements that a front end should forget once this has run.
     pub fn deallocates(&self) -> Option<Deallocate> {
         match &self.0 {

@@ -14,7 +14,7 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
-/// Planning recurses once for each level of an expression. Untouched stack costs no memory.
+/// Parsing and dropping a statement recurse once for each level of an expression. Untouched stack costs no memory.
 const STACK_BYTES: usize = 64 << 20;
 
 fn main() {

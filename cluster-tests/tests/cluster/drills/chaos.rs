@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -16,7 +17,7 @@ use super::{Drill, Workload};
 
 const ROLES: [&str; 4] = ["all", "all", "all", "worker"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Fault {
     Kill,
     KillCatalogLeader,
@@ -33,25 +34,6 @@ enum Fault {
     KillDuringDrain,
 }
 
-const FAULTS: [Fault; 13] = {
-    use Fault::*;
-    [
-        Kill,
-        KillCatalogLeader,
-        KillCoordinators,
-        KillAll,
-        Terminate,
-        CrashInCommit,
-        Freeze,
-        Partition,
-        OneWayPartition,
-        Flap,
-        Wipe,
-        KillDuringSourceElection,
-        KillDuringDrain,
-    ]
-};
-
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
@@ -67,7 +49,7 @@ async fn a_random_mix_of_faults() {
     while started.elapsed() < Duration::from_secs(seconds) {
         // Dealt from a deck, so that a short run repeats none.
         if deck.is_empty() {
-            deck.extend(FAULTS);
+            deck.extend_from_slice(Fault::value_variants());
             deck.shuffle(&mut random);
         }
         let fault = deck.pop().unwrap();

@@ -109,6 +109,29 @@ async fn after_an_error_everything_up_to_sync_is_passed_over() {
 }
 
 #[tokio::test]
+async fn parameters_take_infinite_dates_and_postgres_spellings() {
+    let node = Node::started().await;
+    let mut wire = Wire::logged_in(&node).await;
+    let (date, timestamp, interval, double) = (1082_u32, 1114, 1186, 701);
+    let cases: [(_, _, &[u8], _); _] = [
+        (date, 1, &i32::MIN.to_be_bytes(), "-infinity"),
+        (timestamp, 1, &i64::MAX.to_be_bytes(), "infinity"),
+        (timestamp, 0, b"-infinity", "-infinity"),
+        (date, 0, b"0044-03-15 BC", "0044-03-15 BC"),
+        (interval, 0, b"P1DT2H", "1 day 02:00:00"),
+        (interval, 0, b"3 days -01:02:03", "3 days -01:02:03"),
+        (double, 0, b"1e21", "1e+21"),
+    ];
+    for (oid, binary, value, expected) in cases {
+        let parse = [b"\0SELECT $1\0\0\x01", &oid.to_be_bytes()[..]].concat();
+        let bind = [&[0, 0, 0, 1, 0, binary, 0, 1][..], &(value.len() as u32).to_be_bytes(), value, &[0, 0]].concat();
+        let answer = wire.exchange(&[(b'P', &parse), (b'B', &bind), (b'E', &[0; 5]), (b'S', b"")]).await;
+        assert!(answer.types == "12DCZ" && answer.text.contains(expected), "{expected}: {answer:?}");
+    }
+    assert_eq!(node.sql().await.lines("SELECT quote_ident('A b')").await, ["\"A b\""]);
+}
+
+#[tokio::test]
 async fn damaged_messages_and_values_get_an_error_and_the_session_goes_on() {
     let node = Node::started().await;
     let mut wire = Wire::logged_in(&node).await;

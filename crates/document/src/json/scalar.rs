@@ -10,7 +10,11 @@ use crate::{Malformed, Value, date};
 /// and the BSON types that have several parts or none: regular expressions, timestamps, MinKey and the like.
 pub fn write_scalar_text(value: Value<'_>, out: &mut String) -> Result<bool, Malformed> {
     match value.parts()? {
-        Parts::String(text) | Parts::Symbol(text) | Parts::Code(text) => out.push_str(&String::from_utf8_lossy(text)),
+        Parts::String(text) | Parts::Symbol(text) | Parts::Code(text) => match str::from_utf8(text) {
+            // The lossy conversion is several times slower, on valid text too.
+            Ok(text) => out.push_str(text),
+            Err(_) => out.push_str(&String::from_utf8_lossy(text)),
+        },
         Parts::Number(number) => number.write(out),
         Parts::Boolean(truth) => out.push_str(if truth { "true" } else { "false" }),
         Parts::ObjectId(id) => write_hex(id, out),

@@ -4,10 +4,26 @@ use super::scalar::write_hex;
 
 /// An invalid byte is escaped as this lone surrogate plus the byte, which no valid text contains.
 const INVALID_BYTE_BASE: u32 = 0xDC00;
+/// Longer text is checked faster by vectorised loops.
+const SHORT_BYTES: usize = 32;
+const IS_PLAIN_ASCII: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 0x80 {
+        table[byte as usize] = !needs_escape(byte);
+        byte += 1;
+    }
+    table
+};
 
 /// Appends the text between a string's quotes. Invalid UTF-8 is escaped if `lossless`, or else becomes U+FFFD.
 #[inline]
+#[expect(unsafe_code)]
 pub(super) fn escape(bytes: &[u8], lossless: bool, out: &mut String) {
+    // Names and most values are short and plain. Checking them twice, for UTF-8 and for escapes, took most of the time.
+    if bytes.len() <= SHORT_BYTES && bytes.iter().all(|&byte| IS_PLAIN_ASCII[usize::from(byte)]) {
+        // SAFETY: ASCII is UTF-8.
+        return out.push_str(unsafe { str::from_utf8_unchecked(bytes) });
+    }
     match str::from_utf8(bytes) {
         Ok(text) => escape_valid(text, out),
         Err(_) => escape_invalid(bytes, lossless, out),
@@ -51,7 +67,7 @@ fn escape_valid(mut text: &str, out: &mut String) {
 }
 
 #[inline]
-fn needs_escape(byte: u8) -> bool {
+const fn needs_escape(byte: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 

@@ -63,14 +63,6 @@ impl RowDecoder {
         Arc::clone(&self.schema)
     }
 
-    pub fn len(&self) -> usize {
-        self.rows
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rows == 0
-    }
-
     pub fn push(&mut self, row: &[u8]) -> Result<()> {
         let (mut cells, mut taken, mut cell) = (cells(row), 0, Cell::Null);
         for output in &mut self.outputs {

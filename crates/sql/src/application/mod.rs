@@ -51,17 +51,13 @@ enum Command {
 
 #[async_trait]
 impl Runnable for Command {
-    fn returns_rows(&self) -> bool {
-        matches!(self, Self::History(_))
-    }
-
     fn writes(&self) -> bool {
         matches!(self, Self::Change { .. })
     }
 
     async fn describe(&self, _: &Session, _: &[Option<DataType>]) -> Result<Description> {
         let schema = history_rows(&[])?.schema();
-        Ok(Description { parameter_types: Vec::new(), schema: self.returns_rows().then_some(schema) })
+        Ok(Description { parameter_types: Vec::new(), schema: matches!(self, Self::History(_)).then_some(schema) })
     }
 
     async fn run(&self, session: &Session, _: Vec<ScalarValue>, request: RequestId) -> Result<Outcome> {

@@ -5,7 +5,7 @@ use tailwater_model::application::{Action, Adapter, Component, Statement, bad_pr
 use tailwater_model::{Error, ErrorKind, Result, StoredSecret};
 
 use super::Command;
-use crate::parse::{Piece, Tokens};
+use crate::parse::Tokens;
 use crate::statement::Runnable;
 
 const MAX_NAME_BYTES: usize = 255;
@@ -27,7 +27,7 @@ const PHRASES: [&str; 10] = [
 ];
 
 /// `None`, with no token taken, for a statement of another kind.
-pub(crate) fn parse(tokens: &mut Tokens, _piece: &Piece) -> Result<Option<Arc<dyn Runnable>>> {
+pub(crate) fn parse(tokens: &mut Tokens) -> Result<Option<Arc<dyn Runnable>>> {
     let is = |offset, word: &str| tokens.word_at(offset).is_some_and(|found| found.eq_ignore_ascii_case(word));
     if is(0, "SHOW") && is(if *tokens.peek(2) == Token::Period { 4 } else { 2 }, "CHECKPOINT") {
         tokens.expect("SHOW")?;

@@ -28,17 +28,13 @@ pub(crate) enum Definition {
 
 #[async_trait]
 impl Runnable for Definition {
-    fn returns_rows(&self) -> bool {
-        matches!(self, Self::Verify(_))
-    }
-
     fn writes(&self) -> bool {
         matches!(self, Self::Define(_) | Self::CreateStream { .. })
     }
 
     async fn describe(&self, _: &Session, _: &[Option<DataType>]) -> Result<Description> {
         let schema = verification::row(&Verification::default(), None)?.schema();
-        Ok(Description { parameter_types: Vec::new(), schema: self.returns_rows().then_some(schema) })
+        Ok(Description { parameter_types: Vec::new(), schema: matches!(self, Self::Verify(_)).then_some(schema) })
     }
 
     async fn run(&self, session: &Session, _: Vec<ScalarValue>, request: RequestId) -> Result<Outcome> {

@@ -16,6 +16,11 @@ pub fn values(array: &dyn Array) -> Result<impl ExactSizeIterator<Item = Option<
     Ok((0..cells.len()).map(|row| cells.is_valid(row).then(|| json_value(cells.value(row)))))
 }
 
+/// Of the cells, as a first guess for what is made of them.
+pub fn size_bytes(array: &dyn Array) -> usize {
+    array.as_binary_opt::<i64>().map_or(0, |cells| (cells.offsets()[cells.len()] - cells.offsets()[0]) as usize)
+}
+
 #[inline]
 pub fn append(cells: &mut LargeBinaryBuilder, value: Option<Value<'_>>) {
     match value {
@@ -42,7 +47,7 @@ pub fn to_text<Offset: OffsetSizeTrait>(
     array: &dyn Array,
     mut write: impl FnMut(Value<'_>, &mut String) -> Result<bool, Malformed>,
 ) -> Result<ArrayRef> {
-    let mut texts = GenericStringBuilder::<Offset>::with_capacity(array.len(), 0);
+    let mut texts = GenericStringBuilder::<Offset>::with_capacity(array.len(), size_bytes(array));
     let mut text = String::new();
     for value in values(array)? {
         text.clear();

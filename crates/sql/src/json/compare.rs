@@ -21,6 +21,8 @@ enum Operand<'a> {
     Json(Value<'a>),
     Number(Number),
     Text(&'a str),
+    /// A constant that is a time too, read once for all rows.
+    TimeText(&'a str, i128),
     Boolean(bool),
     Nanos(i128),
 }
@@ -87,6 +89,7 @@ fn order(json: Value<'_>, other: Operand<'_>) -> Option<Ordering> {
         Operand::Json(other) => json.compare(other),
         Operand::Number(number) => json.compare_number(number),
         Operand::Text(text) => json.compare_text(text),
+        Operand::TimeText(text, nanos) => json.compare_timestamp_nanos(nanos).or_else(|| json.compare_text(text)),
         Operand::Boolean(boolean) => Some(json.as_bool()?.cmp(&boolean)),
         Operand::Nanos(nanos) => json.compare_timestamp_nanos(nanos),
     }
@@ -106,7 +109,10 @@ pub(super) fn compare(left: &ArrayRef, operator: &str, right: &ColumnarValue) ->
     let answers: BooleanArray = match right {
         ColumnarValue::Scalar(constant) => {
             let operands = Operands::new(&constant.to_array()?)?;
-            let constant = operands.iter()?.next().flatten();
+            let constant = operands.iter()?.next().flatten().map(|constant| match constant {
+                Operand::Text(text) if let Some(nanos) = parse_timestamp_nanos(text) => Operand::TimeText(text, nanos),
+                other => other,
+            });
             left.map(|json| answer(json, constant)).collect()
         }
         ColumnarValue::Array(right) => {
@@ -142,7 +148,7 @@ fn bucket(operand: Operand<'_>, scratch: &mut String) -> u64 {
         // Adding zero makes −0.0 and 0.0 the same.
         Operand::Number(number) => (number.to_f64() + 0.0).to_bits(),
         Operand::Boolean(boolean) => boolean.into(),
-        Operand::Nanos(nanos) => nanos as u64,
+        Operand::Nanos(nanos) | Operand::TimeText(_, nanos) => nanos as u64,
         Operand::Text(text) => text_bucket(text),
         Operand::Json(json) => {
             let scalar = (json.as_number().map(Operand::Number))

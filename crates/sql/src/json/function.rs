@@ -198,7 +198,8 @@ fn get(documents: &ArrayRef, steps: &[ColumnarValue]) -> Result<ArrayRef> {
         Ok(steps.iter().map(step_of).collect())
     };
     let varies = steps.iter().any(|step| matches!(step, ColumnarValue::Array(_)));
-    let (mut found, mut scratch, mut path) = (LargeBinaryBuilder::new(), Scratch::default(), None);
+    let (mut found, mut scratch) = (LargeBinaryBuilder::with_capacity(documents.len(), 0), Scratch::default());
+    let mut path = None;
     for (row, document) in cell::values(documents)?.enumerate() {
         if varies || row == 0 {
             path = path_of(row)?;

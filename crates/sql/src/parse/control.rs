@@ -46,8 +46,11 @@ fn set(tokens: &mut Tokens) -> Result<Command> {
         return Ok(Command::Transaction(TransactionControl::SetMode { read_only: read_only_mode(tokens)? }));
     }
     if tokens.take("SESSION CHARACTERISTICS AS TRANSACTION") {
-        let value = Some(if read_only_mode(tokens)? { "on" } else { "off" }.to_owned());
-        return Ok(Command::Set { name: "default_transaction_read_only".to_owned(), value, local: false });
+        let (name, value) = match read_only_mode(tokens)? {
+            Some(read_only) => ("default_transaction_read_only", Some(read_only.to_string())),
+            None => ("default_transaction_isolation", None),
+        };
+        return Ok(Command::Set { name: name.to_owned(), value, local: false });
     }
     let local = tokens.take_any(&["SESSION", "LOCAL"]) == Some("LOCAL");
     let name = setting(tokens)?;
@@ -98,9 +101,9 @@ fn transaction(verb: &str, tokens: &mut Tokens) -> Result<TransactionControl> {
     })
 }
 
-/// Reads a list of transaction modes, and returns whether it asks for `READ ONLY`.
-fn read_only_mode(tokens: &mut Tokens) -> Result<bool> {
-    let mut read_only = false;
+/// Reads a list of transaction modes, and returns whether it asks for `READ ONLY` or for `READ WRITE`, if for either.
+fn read_only_mode(tokens: &mut Tokens) -> Result<Option<bool>> {
+    let mut read_only = None;
     while !tokens.at_end() {
         if tokens.take("ISOLATION LEVEL") {
             if let Some(level) = tokens.take_any(&["REPEATABLE READ", "SERIALIZABLE"]) {
@@ -110,7 +113,9 @@ fn read_only_mode(tokens: &mut Tokens) -> Result<bool> {
             tokens.take_any(&["READ COMMITTED", "READ UNCOMMITTED"]).ok_or_else(|| tokens.expected("a level"))?;
         } else {
             let mode = tokens.take_any(&["READ ONLY", "READ WRITE", "DEFERRABLE", "NOT DEFERRABLE"]);
-            read_only |= mode.ok_or_else(|| tokens.expected("a transaction mode"))? == "READ ONLY";
+            if mode.ok_or_else(|| tokens.expected("a transaction mode"))?.starts_with("READ") {
+                read_only = Some(mode == Some("READ ONLY"));
+            }
         }
         tokens.take_sign(&Token::Comma);
     }

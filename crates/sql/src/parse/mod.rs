@@ -50,7 +50,7 @@ fn statement(piece: Piece, script: &str) -> Result<Statement> {
         return Ok(Statement(Command::Run(query)));
     }
     let mut tokens = Tokens::new(&piece, script)?;
-    if let Some(statement) = application::parse(&mut tokens, &piece)? {
+    if let Some(statement) = application::parse(&mut tokens)? {
         return tokens.expect_end().map(|()| Statement(Command::Run(statement)));
     }
     if let Some(command) = plain::parse(&mut tokens, &piece)? {

@@ -39,10 +39,6 @@ struct CatalogQuery {
 
 #[async_trait]
 impl Runnable for CatalogQuery {
-    fn returns_rows(&self) -> bool {
-        true
-    }
-
     fn writes(&self) -> bool {
         false
     }

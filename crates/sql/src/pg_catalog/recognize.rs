@@ -12,8 +12,9 @@ use super::{functions, tables, translate};
 use crate::parse::folded;
 
 const SCHEMA: &str = "pg_catalog";
-/// Every name of `pg_catalog` that is known here has one of these in it.
-const SIGNS: [&[u8]; 5] = [b"pg_", b"regclass", b"regtype", b"format_type", b"current_setting"];
+/// A query is taken for one on `pg_catalog` only if a word in it begins with one of these.
+const SIGNS: [&[u8]; 7] =
+    [b"pg_", b"regclass", b"regnamespace", b"regtype", b"format_type", b"current_setting", b"quote_ident"];
 
 /// The query's tree, if it names a table of `pg_catalog`, or has no table and calls one of its functions. What does
 /// not parse is left to the usual parser to refuse.

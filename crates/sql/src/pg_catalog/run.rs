@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
@@ -15,16 +15,15 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{self, visit_relations};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use tailwater_model::{RequestId, Result};
+use tailwater_model::Result;
 
 use super::objects::Objects;
 use super::recognize::bare;
 use super::{functions, tables, translate};
+use crate::Session;
 use crate::error::from_datafusion;
 use crate::parse::shown_name;
 use crate::query::{Rows, pump};
-use crate::statement::Command;
-use crate::{Output, Session, Statement};
 
 pub(super) struct Planned {
     pub schema: SchemaRef,
@@ -33,7 +32,7 @@ pub(super) struct Planned {
 }
 
 pub(super) async fn plan(session: &Session, tree: &ast::Statement, parameters: Vec<ScalarValue>) -> Result<Planned> {
-    let (catalog, settings) = (session.engine.node.backend.catalog().await?, settings(session).await?);
+    let (catalog, settings) = (session.engine.node.backend.catalog().await?, session.all_settings());
     let (planner, mut tree) = (Arc::clone(&session.engine.planner), tree.clone());
     let planning = async move {
         translate::bind(&mut tree, &parameters);
@@ -94,15 +93,4 @@ fn shown_type(inner: &DataType) -> DataType {
         DataType::List(item) => DataType::new_list(shown_type(item.data_type()), true),
         other => other.clone(),
     }
-}
-
-async fn settings(session: &Session) -> Result<Vec<(String, String)>> {
-    let shown = session.execute(&Statement(Command::Show(None)), Vec::new(), RequestId::random()).await?;
-    let Output::Rows { batches, .. } = shown.output else { return Ok(Vec::new()) };
-    let mut settings = Vec::new();
-    for batch in batches.try_collect::<Vec<_>>().await? {
-        let column = |index| batch.column(index).as_string::<i32>().iter().flatten().map(str::to_owned);
-        settings.extend(column(0).zip(column(1)));
-    }
-    Ok(settings)
 }

@@ -12,7 +12,7 @@ use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::Planner;
-use crate::scan::ScanExec;
+use crate::scan::keys_looked_up;
 
 const MAX_KEYS: usize = 100;
 
@@ -43,8 +43,12 @@ pub(super) fn only_filters_a_scan(plan: &LogicalPlan) -> Result<bool> {
 impl Planner {
     /// `None` leaves the query, and any error in it, to the whole planner.
     pub async fn plan_lookup(&self, analyzed: LogicalPlan) -> Option<Arc<dyn ExecutionPlan>> {
-        let plan = self.lookups.physical_plan(analyzed).await.ok()?;
-        let leaf = std::iter::successors(Some(&plan), |node| node.children().pop()).last()?;
-        (leaf.downcast_ref::<ScanExec>()?.lookups()? <= MAX_KEYS).then_some(plan)
+        let optimized = self.lookups.optimize(analyzed).ok()?;
+        let leaf = std::iter::successors(Some(&optimized), |node| node.inputs().pop()).last()?;
+        let LogicalPlan::TableScan(scan) = leaf else { return None };
+        if keys_looked_up(scan)? > MAX_KEYS {
+            return None;
+        }
+        self.lookups.physical_plan_of_optimized(&optimized).await.ok()
     }
 }

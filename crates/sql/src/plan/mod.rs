@@ -7,7 +7,7 @@ mod lookup;
 mod state;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,8 +21,7 @@ use datafusion::datasource::source_as_provider;
 use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::ExecutionPlan;
@@ -30,6 +29,7 @@ use datafusion::sql::planner::PlannerContext;
 use datafusion::sql::sqlparser::ast;
 use tailwater_catalog::Catalog;
 use tailwater_model::{Error, ErrorKind, Table, TableName};
+pub(crate) use tailwater_row::TIME_ZONE;
 
 pub(crate) use self::context::table_name;
 use self::context::{Context, Shared};
@@ -42,7 +42,6 @@ use crate::scan::{Pins, exact, narrow_scans, table_of};
 use crate::statement::Query;
 use crate::{EngineOptions, json, numeric};
 
-pub(crate) const TIME_ZONE: &str = "+00:00";
 /// Operators size their batches in rows, and a row may be a whole document.
 pub(crate) const BATCH_ROWS: usize = 2048;
 
@@ -153,9 +152,16 @@ impl Planner {
 
 impl Mode {
     pub async fn physical_plan(&self, analyzed: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        self.physical_plan_of_optimized(&self.optimize(analyzed)?).await
+    }
+
+    fn optimize(&self, analyzed: LogicalPlan) -> Result<LogicalPlan> {
         let statement = Optimizing { state: &self.state, started: Utc::now(), aliases: Arc::default() };
-        let optimized = narrow_scans(self.state.optimizer().optimize(analyzed, &statement, |_, _| {})?)?;
-        self.state.query_planner().create_physical_plan(&optimized, &self.state).await
+        narrow_scans(self.state.optimizer().optimize(analyzed, &statement, |_, _| {})?)
+    }
+
+    async fn physical_plan_of_optimized(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        self.state.query_planner().create_physical_plan(plan, &self.state).await
     }
 }
 
@@ -181,38 +187,6 @@ impl OptimizerConfig for Optimizing<'_> {
 
     fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
         Some(self.state)
-    }
-}
-
-/// The types that a plan implies for its parameters, by name. As in Postgres, `$1::INT` is an integer.
-pub(crate) fn parameter_types(plan: &LogicalPlan) -> Result<HashMap<String, Option<DataType>>> {
-    let mut types = plan.get_parameter_types()?;
-    plan.apply_with_subqueries(|node| {
-        let schema = merge_schema(&node.inputs());
-        let mut note = |expr: &Expr| {
-            if let Some((Expr::Placeholder(parameter), data_type)) = typed_operand(expr, &schema) {
-                types.entry(parameter.id.clone()).or_default().get_or_insert(data_type);
-            }
-            Ok(TreeNodeRecursion::Continue)
-        };
-        node.apply_expressions(|expr| expr.apply(&mut note))
-    })?;
-    Ok(types)
-}
-
-/// An operand and the type that it is used as, where DataFusion does not infer that: in a cast, and in `= ANY (…)`.
-fn typed_operand<'e>(expr: &'e Expr, schema: &DFSchema) -> Option<(&'e Expr, DataType)> {
-    match expr {
-        Expr::Cast(cast) => Some((&cast.expr, cast.field.data_type().clone())),
-        Expr::ScalarFunction(call) if call.name() == "array_has" => {
-            Some((call.args.first()?, DataType::new_list(call.args.get(1)?.get_type(schema).ok()?, true)))
-        }
-        _ => match json::Function::Undecided.arguments_in(expr)? {
-            [_, operator, list] if *operator == lit(json::ANY_MARK) => {
-                Some((list, DataType::new_list(DataType::Utf8, true)))
-            }
-            _ => None,
-        },
     }
 }
 

@@ -149,9 +149,7 @@ async fn answer(
 ) -> Result<Answer> {
     let schema = output::schema(&request.query, &resolved.plan);
     let Execution { notices, batches, executor } = execute(engine, request, resolved, &mut pinned, distributed).await?;
-    let output_schema = Arc::clone(&schema);
-    let render = move |batch| stream::iter(output::batches(batch, Arc::clone(&output_schema))).map_err(from_datafusion);
-    let batches = pinned.guard(pump(executor.handle(), batches.map_ok(render).try_flatten().boxed()));
+    let batches = pinned.guard(output::rendered(batches, Arc::clone(&schema), executor));
     started(Answer { notices, schema, batches }).await
 }
 

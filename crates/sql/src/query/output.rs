@@ -10,9 +10,14 @@ use datafusion::common::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::display_plan_ascii;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use tailwater_document::write_json;
+use tailwater_model::Error;
 use tailwater_row::TYPE_KEY;
 
+use super::{Rows, pump};
+use crate::error::from_datafusion;
+use crate::executor::{Executor, run_on};
 use crate::json::{JSON, cell, holds_json};
 use crate::parse::shown_name;
 use crate::statement::Query;
@@ -22,6 +27,9 @@ const EXTENSION_KEY: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
 /// Of text and JSON before it is rendered. A single larger row goes alone.
 const BATCH_BYTES: usize = 1 << 20;
+/// Fewer are not worth a task.
+const PARALLEL_ROWS: usize = 16;
+const MAX_RENDERED_AT_ONCE: usize = 4;
 
 /// Whether a result column's text is JSON.
 pub fn is_json(field: &Field) -> bool {
@@ -85,8 +93,27 @@ pub(super) fn parameter_type(inferred: &DataType) -> DataType {
     }
 }
 
-/// Cuts a batch into small ones, and renders each when it is asked for.
-pub(super) fn batches(batch: RecordBatch, schema: SchemaRef) -> impl Iterator<Item = Result<RecordBatch>> {
+/// The rows as clients get them, in small batches. Several large ones are rendered at once.
+pub(super) fn rendered(batches: Rows, schema: SchemaRef, executor: &Executor) -> Rows {
+    let runtime = executor.handle().clone();
+    let render = move |slice: RecordBatch| {
+        let (runtime, schema) = (runtime.clone(), Arc::clone(&schema));
+        let is_large = slice.num_rows() >= PARALLEL_ROWS && schema.fields().iter().any(|field| is_json(field));
+        let work = async move { convert(&slice, &schema).map_err(from_datafusion) };
+        async move { if is_large { run_on(&runtime, work).await } else { work.await } }
+    };
+    // A plan must not be polled again after it has failed.
+    let batches = stream::try_unfold(batches, |mut rest| async {
+        Ok::<_, Error>(rest.try_next().await?.map(|batch| (batch, rest)))
+    });
+    let slices = batches.map_ok(|batch| stream::iter(slices(batch).map(Ok::<_, Error>))).try_flatten();
+    let at_once = executor.handle().metrics().num_workers().min(MAX_RENDERED_AT_ONCE);
+    // An error keeps its place behind the rows before it.
+    let rendering = slices.map(move |slice| future::ready(slice).and_then(render.clone())).buffered(at_once);
+    pump(executor.handle(), rendering.boxed())
+}
+
+fn slices(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let mut rows = batch.num_rows().checked_sub(start).filter(|&left| left > 0)?;
@@ -95,7 +122,7 @@ pub(super) fn batches(batch: RecordBatch, schema: SchemaRef) -> impl Iterator<It
         }
         let slice = batch.slice(start, rows);
         start += rows;
-        Some(convert(&slice, &schema))
+        Some(slice)
     })
 }
 

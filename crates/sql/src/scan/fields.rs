@@ -11,7 +11,6 @@ use datafusion::common::{Column, Result};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use serde::{Deserialize, Serialize};
-use tailwater_document::{Value, tag};
 
 use super::DocumentTable;
 use crate::json::{Function, JSON};
@@ -40,24 +39,6 @@ impl Fields {
             }
             _ => *self = Self::All,
         }
-    }
-
-    /// Appends the payload of `value` without the fields that are not used.
-    pub(super) fn copy(&self, value: Value<'_>, out: &mut Vec<u8>) {
-        let (Self::Only(fields), tag::DOCUMENT) = (self, value.tag) else { return out.extend_from_slice(value.bytes) };
-        let start = out.len();
-        out.extend([0; 4]);
-        for (name, inner) in fields {
-            if let Some(field) = value.get(name) {
-                out.push(field.tag);
-                out.extend_from_slice(name.as_bytes());
-                out.push(0);
-                inner.copy(field, out);
-            }
-        }
-        out.push(0);
-        let length = (out.len() - start) as u32;
-        out[start..start + 4].copy_from_slice(&length.to_le_bytes());
     }
 
     /// Each used path, after `prefix`.

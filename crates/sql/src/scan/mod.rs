@@ -5,6 +5,7 @@ mod exact;
 mod exec;
 mod fields;
 mod lookup;
+mod narrowing;
 mod reader;
 mod table;
 mod typed;
@@ -15,6 +16,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::TableScan;
 use serde::{Deserialize, Serialize};
 use tailwater_model::{Column, KeyRange, Table, TableId, TableKind};
 
@@ -23,6 +26,7 @@ pub(crate) use self::exact::{column_type_of, exact};
 pub(crate) use self::exec::{Pins, Scan, ScanExec};
 use self::fields::Fields;
 pub(crate) use self::fields::narrow_scans;
+use self::lookup::Wanted;
 pub(crate) use self::reader::read;
 use self::table::DocumentTable;
 use self::typed::TypedTable;
@@ -90,4 +94,17 @@ fn schema_of(columns: &[OutputColumn]) -> SchemaRef {
         Content::StoredKey => Field::new(&column.name, DataType::Binary, false),
     };
     Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
+}
+
+/// How many keys the scan reads, if it reads no range.
+pub(crate) fn keys_looked_up(scan: &TableScan) -> Option<usize> {
+    let provider = source_as_provider(&scan.source).ok()?;
+    let wanted = match provider.downcast_ref::<TypedTable>() {
+        Some(table) => table.wanted(&scan.filters),
+        None => provider.downcast_ref::<DocumentTable>().and_then(|_| DocumentTable::wanted(&scan.filters).ok())?,
+    };
+    match wanted {
+        Wanted::Keys(keys) => Some(keys.len()),
+        Wanted::Ranges(_) => None,
+    }
 }

@@ -13,7 +13,8 @@ use tailwater_document::{Value, write_key_text};
 use tailwater_model::{Column, Error, ErrorKind, Result, TableId};
 use tailwater_row::{Form, RowDecoder};
 
-use super::{Content, Fields, OutputColumn, Part, Reading, schema_of};
+use super::narrowing::Narrowing;
+use super::{Content, OutputColumn, Part, Reading, schema_of};
 use crate::ShardSnapshot;
 use crate::error::from_datafusion;
 use crate::json::cell;
@@ -115,7 +116,7 @@ struct Batch {
 
 enum Builder {
     Key(LargeStringBuilder),
-    Document(Fields, LargeBinaryBuilder),
+    Document(Narrowing, LargeBinaryBuilder),
     Cell,
     StoredKey(BinaryBuilder),
 }
@@ -124,7 +125,9 @@ impl Builder {
     fn new(content: &Content) -> Self {
         match content {
             Content::Key => Self::Key(LargeStringBuilder::with_capacity(0, 0)),
-            Content::Document(fields) => Self::Document(fields.clone(), LargeBinaryBuilder::with_capacity(0, 0)),
+            Content::Document(fields) => {
+                Self::Document(Narrowing::new(fields), LargeBinaryBuilder::with_capacity(0, 0))
+            }
             Content::Cell { .. } => Self::Cell,
             Content::StoredKey => Self::StoredKey(BinaryBuilder::with_capacity(0, 0)),
         }
@@ -148,7 +151,9 @@ impl Batch {
                     }
                     texts.append_value(&self.text);
                 }
-                Builder::Document(Fields::All, cells) => cell::append(cells, Some(Value::document(row))),
+                Builder::Document(fields, cells) if fields.keeps_all() => {
+                    cell::append(cells, Some(Value::document(row)))
+                }
                 Builder::Document(fields, cells) => {
                     self.narrowed.clear();
                     fields.copy(Value::document(row), &mut self.narrowed);

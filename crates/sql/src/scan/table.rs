@@ -28,6 +28,14 @@ pub(super) struct DocumentTable {
 }
 
 impl DocumentTable {
+    pub fn wanted(filters: &[Expr]) -> Result<Wanted> {
+        let wanted =
+            filters.iter().map(|filter| ids(filter).ok_or_else(|| internal_datafusion_err!("{filter} is no lookup")));
+        let wanted = wanted.collect::<Result<Vec<_>>>()?.into_iter().reduce(|some, others| &some & &others);
+        let keys = |ids: BTreeSet<&str>| ids.into_iter().rev().filter_map(key_from_text).map(Into::into).collect();
+        Ok(wanted.map_or_else(Wanted::all, |ids| Wanted::Keys(keys(ids))))
+    }
+
     fn columns(&self) -> Vec<OutputColumn> {
         let content = |column_type: &ColumnType| match column_type {
             ColumnType::Json => Content::Document(self.fields.clone()),
@@ -71,11 +79,7 @@ impl TableProvider for DocumentTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wanted =
-            filters.iter().map(|filter| ids(filter).ok_or_else(|| internal_datafusion_err!("{filter} is no lookup")));
-        let wanted = wanted.collect::<Result<Vec<_>>>()?.into_iter().reduce(|some, others| &some & &others);
-        let keys = |ids: BTreeSet<&str>| ids.into_iter().rev().filter_map(key_from_text).map(Into::into).collect();
-        let wanted = wanted.map_or_else(Wanted::all, |ids| Wanted::Keys(keys(ids)));
+        let wanted = Self::wanted(filters)?;
         let request = Request { table: &self.table, columns: &self.columns(), projection, wanted, limit };
         request.plan(&self.pins, &self.node, session.config().target_partitions())
     }

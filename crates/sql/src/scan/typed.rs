@@ -47,6 +47,10 @@ impl TypedTable {
         wider
     }
 
+    pub fn wanted(&self, filters: &[Expr]) -> Wanted {
+        Wanted::by_key(&self.key(), filters)
+    }
+
     /// The columns that the stored keys are made of.
     fn key(&self) -> Vec<&Column> {
         let names = self.table.key.iter().filter(|_| self.table.kind == TableKind::Typed);
@@ -86,7 +90,7 @@ impl TableProvider for TypedTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wanted = Wanted::by_key(&self.key(), filters);
+        let wanted = self.wanted(filters);
         let request = Request { table: &self.table, columns: &self.columns, projection, wanted, limit };
         request.plan(&self.pins, &self.node, session.config().target_partitions())
     }

@@ -90,6 +90,10 @@ impl Session {
         self.state.lock().settings().changed()
     }
 
+    pub(crate) fn all_settings(&self) -> Vec<(String, String)> {
+        self.state.lock().settings().all().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
         self.state.lock().set(name, Some(value))
     }
@@ -183,7 +187,7 @@ impl Session {
         if self.state.lock().read_only() {
             return Err(denied("in a read-only transaction"));
         }
-        self.state.lock().note_definition();
+        self.state.lock().note_write();
         Ok(())
     }
 

@@ -25,7 +25,8 @@ struct Values {
     current: Settings,
     /// The same without what `SET LOCAL` did.
     lasting: Settings,
-    read_only: bool,
+    /// The open transaction's own mode, if it has named one.
+    read_only: Option<bool>,
 }
 
 struct Mark {
@@ -44,10 +45,10 @@ impl State {
     }
 
     pub fn read_only(&self) -> bool {
-        self.values.read_only || self.values.current.read_only()
+        self.values.read_only.unwrap_or_else(|| self.values.current.read_only())
     }
 
-    pub fn note_definition(&mut self) {
+    pub fn note_write(&mut self) {
         self.writes += 1;
     }
 
@@ -89,13 +90,13 @@ impl State {
             }
             TransactionControl::SetMode { read_only } => {
                 self.require_transaction("SET TRANSACTION")?;
-                self.values.read_only |= read_only;
+                self.values.read_only = read_only.or(self.values.read_only);
                 ("SET", None)
             }
             TransactionControl::Commit => {
                 self.marks.clear();
                 self.values.current = self.values.lasting.clone();
-                self.values.read_only = false;
+                self.values.read_only = None;
                 ("COMMIT", None)
             }
             TransactionControl::Rollback if !self.in_transaction() => {

@@ -64,6 +64,16 @@ async fn a_rollback_undoes_settings_and_admits_that_definitions_stand() {
 }
 
 #[tokio::test]
+async fn a_read_only_default_lasts_until_a_statement_names_read_write() {
+    let client = Fixture::shop(1).await.client(0);
+    client.lines("SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY").await;
+    client.lines("SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ COMMITTED").await;
+    client.refuses(ErrorKind::PermissionDenied, &[("DROP STREAM s", "read-only")]).await;
+    assert_eq!(client.lines("BEGIN READ WRITE; DROP STREAM s").await, ["DROP STREAM"]);
+    client.refuses(ErrorKind::PermissionDenied, &[("COMMIT; DROP STREAM s", "read-only")]).await;
+}
+
+#[tokio::test]
 async fn a_description_reads_nothing_and_matches_the_result() {
     use DataType::{Float64, Int32, Int64, Utf8};
     let shop = Fixture::shop(1).await;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use tailwater_model::ErrorKind;
+use tailwater_model::{Difference, ErrorKind};
 use tailwater_row::{KeyCodec, RowWriter};
 
 use crate::fixture::Fixture;
@@ -173,4 +173,16 @@ async fn values_compare_as_in_postgres() {
     ];
     client.answers(&ordered).await;
     client.refuses(ErrorKind::Invalid, &[("SELECT id FROM t WHERE j::TEXT = 'x'", "JSON_VALUE")]).await;
+}
+
+#[tokio::test]
+async fn verify_gives_a_typed_key_as_its_values() {
+    let fixture = Fixture::shop(1).await;
+    create(&fixture, "lines", "id INT, name TEXT, PRIMARY KEY (id, name)", ["7|a"]).await;
+    {
+        let mut world = fixture.world();
+        let key = world.rows[&world.table("lines").id].keys().next().unwrap().clone();
+        world.verification.different = Difference { rows: 1, sample_keys: vec![key.into()] };
+    }
+    fixture.client(0).answers(&[("VERIFY CDC TABLE lines", "0|0|0|0|1|[]|[]|[(7,a)]")]).await;
 }

@@ -86,8 +86,7 @@ impl Printer {
         table.add_rows(self.held_rows.drain(..));
         self.held_bytes = 0;
         for (column, field) in table.column_iter_mut().zip(schema.fields()) {
-            let is_numeric_text = field.metadata().get("tailwater.type").is_some_and(|name| name == "numeric");
-            if field.data_type().is_numeric() || is_numeric_text {
+            if field.data_type().is_numeric() || tailwater_client::is_numeric_text(field) {
                 column.set_cell_alignment(CellAlignment::Right);
             }
         }

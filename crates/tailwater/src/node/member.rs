@@ -127,7 +127,7 @@ impl Member {
                 never = self.tidy_catalog(&catalog) => Ok(never),
                 never = self.watch_mirrors(&catalog) => Ok(never),
                 never = self.tidy_streams(&catalog) => Ok(never),
-                never = self.tidy_plain_tables(&catalog) => Ok(never),
+                never = self.tidy_plain_tables() => Ok(never),
                 never = self.run_applications() => Ok(never),
             }
         };

@@ -201,14 +201,8 @@ fn write_integer(value: impl itoa::Integer, out: &mut BytesMut) {
     out.put_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
-fn write_float(value: impl ryu::Float, out: &mut BytesMut) {
-    let mut buffer = ryu::Buffer::new();
-    let text = match buffer.format(value) {
-        "inf" => "Infinity",
-        "-inf" => "-Infinity",
-        text => text.strip_suffix(".0").unwrap_or(text),
-    };
-    out.put_slice(text.as_bytes());
+fn write_float(value: impl tailwater_row::Float, out: &mut BytesMut) {
+    printed(out, |text| tailwater_row::write_float(value, text));
 }
 
 fn parse_uuid(text: &str) -> Result<uuid::Uuid> {

@@ -1,6 +1,8 @@
 //! A Bind message's values, from text or binary.
 
-use arrow::array::StringArray;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use bytes::{Buf, Bytes};
 use datafusion::common::ScalarValue;
@@ -8,13 +10,14 @@ use pgwire::api::Type;
 use pgwire::types::FromSqlText;
 use pgwire::types::format::FormatOptions;
 use tailwater_model::{Error, ErrorKind, Result};
+use tailwater_row::column_type;
 use tailwater_sql::untyped;
 
 use super::columns::strict_cast;
 use super::frontend::{Bind, Fields, utf8};
 use super::numeric;
 use super::prepared::Prepared;
-use super::temporal::{EPOCH_DAYS, EPOCH_MICROS, clock_in_words, out_of_range};
+use super::temporal::{out_of_range, unix_days, unix_micros};
 use super::types::{arrow_type, item_type};
 
 /// An array's items take far more room as values than they did in the message.
@@ -60,14 +63,15 @@ fn from_text(data_type: &DataType, text: &str) -> Result<ScalarValue> {
         DataType::Binary => Vec::<u8>::from_sql_text(&Type::BYTEA, text.as_bytes(), &FormatOptions::default())
             .map(|bytes| ScalarValue::Binary(Some(bytes)))
             .map_err(bad_value),
-        DataType::Interval(_) => cast_text(&clock_in_words(text), data_type),
-        _ => cast_text(text, data_type),
+        _ => {
+            let texts: ArrayRef = Arc::new(StringArray::from(vec![text.trim()]));
+            // Arrow knows the names of time zones, but few of Postgres' other spellings.
+            let as_in_postgres = column_type(data_type).ok().filter(|_| data_type.is_temporal());
+            let parsed = as_in_postgres.and_then(|wanted| tailwater_row::from_text(&texts, wanted).ok());
+            let value = strict_cast(&parsed.unwrap_or(texts), data_type).map_err(bad_value)?;
+            ScalarValue::try_from_array(&value, 0).map_err(bad_value)
+        }
     }
-}
-
-fn cast_text(text: &str, data_type: &DataType) -> Result<ScalarValue> {
-    let value = strict_cast(&StringArray::from(vec![text.trim()]), data_type).map_err(bad_value)?;
-    ScalarValue::try_from_array(&value, 0).map_err(bad_value)
 }
 
 fn from_binary(postgres_type: &Type, data_type: DataType, mut fields: Fields) -> Result<ScalarValue> {
@@ -80,10 +84,10 @@ fn from_binary(postgres_type: &Type, data_type: DataType, mut fields: Fields) ->
         DataType::Float64 => fields.number(Buf::try_get_f64)?.into(),
         DataType::Decimal128(..) => numeric::parse(&numeric::read_binary(&mut fields)?)?,
         DataType::Binary => ScalarValue::Binary(Some(std::mem::take(&mut fields.0).into())),
-        DataType::Date32 => ScalarValue::Date32(Some(fields.int()?.checked_add(EPOCH_DAYS).ok_or_else(out_of_range)?)),
+        DataType::Date32 => ScalarValue::Date32(Some(unix_days(fields.int()?)?)),
         DataType::Time64(_) => ScalarValue::Time64Microsecond(Some(fields.number(Buf::try_get_i64)?)),
         DataType::Timestamp(_, zone) => {
-            let micros = fields.number(Buf::try_get_i64)?.checked_add(EPOCH_MICROS).ok_or_else(out_of_range)?;
+            let micros = unix_micros(fields.number(Buf::try_get_i64)?)?;
             ScalarValue::TimestampMicrosecond(Some(micros), zone)
         }
         DataType::Interval(_) => {

@@ -6,24 +6,40 @@ use tailwater_model::{Error, ErrorKind, Result};
 use tailwater_row::Interval;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
-pub const EPOCH_DAYS: i32 = 10_957;
-pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
+const EPOCH_DAYS: i32 = 10_957;
+const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
 
 pub fn out_of_range() -> Error {
     Error::new(ErrorKind::BadValue, "a date or interval is out of range")
 }
 
 pub fn binary_date(unix_days: i32) -> Result<i32> {
-    match unix_days {
-        i32::MIN | i32::MAX => Ok(unix_days),
-        _ => unix_days.checked_sub(EPOCH_DAYS).ok_or_else(out_of_range),
-    }
+    shift_days(unix_days, -EPOCH_DAYS)
+}
+
+pub fn unix_days(binary_date: i32) -> Result<i32> {
+    shift_days(binary_date, EPOCH_DAYS)
 }
 
 pub fn binary_timestamp(unix_micros: i64) -> Result<i64> {
-    match unix_micros {
-        i64::MIN | i64::MAX => Ok(unix_micros),
-        _ => unix_micros.checked_sub(EPOCH_MICROS).ok_or_else(out_of_range),
+    shift_micros(unix_micros, -EPOCH_MICROS)
+}
+
+pub fn unix_micros(binary_timestamp: i64) -> Result<i64> {
+    shift_micros(binary_timestamp, EPOCH_MICROS)
+}
+
+fn shift_days(days: i32, by: i32) -> Result<i32> {
+    match days {
+        i32::MIN | i32::MAX => Ok(days),
+        _ => days.checked_add(by).ok_or_else(out_of_range),
+    }
+}
+
+fn shift_micros(micros: i64, by: i64) -> Result<i64> {
+    match micros {
+        i64::MIN | i64::MAX => Ok(micros),
+        _ => micros.checked_add(by).ok_or_else(out_of_range),
     }
 }
 
@@ -35,15 +51,4 @@ pub fn write_binary_interval(interval: IntervalMonthDayNano, out: &mut BytesMut)
 
 pub fn write_interval(interval: IntervalMonthDayNano, out: &mut String) {
     Interval { months: interval.months, days: interval.days, micros: interval.nanoseconds / 1000 }.write(out);
-}
-
-/// Rewrites an interval's closing `-1:02:03`, which Arrow cannot read, as `-1 hours -02 minutes -03 seconds`.
-pub fn clock_in_words(interval: &str) -> String {
-    let (days, clock) = interval.trim().rsplit_once(' ').unwrap_or(("", interval.trim()));
-    if !clock.contains(':') {
-        return interval.to_owned();
-    }
-    let (sign, clock) = clock.strip_prefix('-').map_or(("", clock.trim_start_matches('+')), |clock| ("-", clock));
-    let parts = clock.splitn(3, ':').zip(["hours", "minutes", "seconds"]);
-    parts.fold(days.replace('+', ""), |words, (count, unit)| format!("{words} {sign}{count} {unit}"))
 }

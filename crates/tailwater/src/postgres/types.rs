@@ -9,7 +9,7 @@ use super::frontend::Formats;
 use super::transport::without_nul;
 
 /// Each scalar type that results can have, and its array type.
-const ARRAYS: [(Type, Type); 18] = [
+const ARRAYS: [(Type, Type); 16] = [
     (Type::BOOL, Type::BOOL_ARRAY),
     (Type::INT2, Type::INT2_ARRAY),
     (Type::INT4, Type::INT4_ARRAY),
@@ -26,8 +26,6 @@ const ARRAYS: [(Type, Type); 18] = [
     (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
     (Type::INTERVAL, Type::INTERVAL_ARRAY),
     (Type::UUID, Type::UUID_ARRAY),
-    (Type::OID, Type::OID_ARRAY),
-    (Type::CHAR, Type::CHAR_ARRAY),
 ];
 
 pub struct ResultColumn {

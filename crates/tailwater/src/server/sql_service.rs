@@ -2,7 +2,7 @@ mod parameters;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
@@ -85,7 +85,7 @@ impl Responder {
         while let Some(batch) = batches.next().await.transpose()? {
             if batch.num_rows() > 0 {
                 rows += batch.num_rows();
-                compacted(&batch).and_then(|batch| writer.write(&batch)).map_err(unencodable)?;
+                writer.write(&batch).map_err(unencodable)?;
                 self.send_pieces(std::mem::take(writer.get_mut()).into()).await?;
             }
         }
@@ -104,19 +104,6 @@ impl Responder {
         let sent = self.0.feed(Ok(ExecuteResponse { event: Some(event) })).await;
         sent.map_err(|_| Error::new(ErrorKind::Cancelled, "the client went away"))
     }
-}
-
-/// After a filter or a limit, a column of views still points into buffers that hold the other rows too.
-fn compacted(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
-    let columns = batch.columns().iter().map(|column| -> ArrayRef {
-        match (column.as_string_view_opt(), column.as_binary_view_opt()) {
-            (Some(views), _) => Arc::new(views.gc()),
-            (_, Some(views)) => Arc::new(views.gc()),
-            _ => column.clone(),
-        }
-    });
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(batch.schema(), columns.collect(), &options)
 }
 
 fn unencodable(cause: ArrowError) -> Error {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::BoxStream;
-use tailwater_model::{Column, Result, RowBatch, SourceKind};
+use tailwater_model::{Column, Result, RowBatch};
 
 use super::{Read, StreamTable};
 
@@ -23,10 +23,8 @@ impl Verbatim {
         let read = reads.pop()?;
         let mut given = read.source_columns();
         given.retain(|column| names.contains(&column.name));
-        // Only Kafka's decoder keeps to a stream's NOT NULL: a Postgres delete has NULL beside its key.
-        let is_never_null = |given: &Column| given.not_null && read.source == SourceKind::Kafka;
         let fits = |(given, wanted): (&Column, &Column)| {
-            given.column_type == wanted.column_type && (!wanted.not_null || is_never_null(given))
+            given.column_type == wanted.column_type && (!wanted.not_null || given.not_null)
         };
         let is_in_order = given.iter().map(|column| &column.name).eq(&names);
         (is_in_order && given.len() == wanted.len() && given.iter().zip(wanted).all(fits))

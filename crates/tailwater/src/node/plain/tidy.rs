@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use tailwater_catalog::Command;
 use tailwater_catalog::plain::PlainCommand;
-use tailwater_consensus::Group;
 use tailwater_ingest::Replica;
 use tailwater_model::{Result, StreamId};
 use tailwater_store::Activity;
@@ -20,7 +19,7 @@ use crate::node::member::Member;
 const ROUND: Duration = Duration::from_secs(1);
 
 impl Member {
-    pub async fn tidy_plain_tables(&self, _catalog: &Group) -> Infallible {
+    pub async fn tidy_plain_tables(&self) -> Infallible {
         loop {
             tokio::time::sleep(ROUND).await;
             let replica = self.catalog.current().plain_shard().and_then(|shard| self.replica(shard).ok());
