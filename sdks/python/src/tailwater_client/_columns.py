@@ -1,6 +1,5 @@
 """Arrow columns as Python values and as data frames."""
 
-import json
 from collections.abc import Callable
 from datetime import timedelta, timezone
 from decimal import Decimal
@@ -8,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import UUID
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,7 +48,7 @@ def _values(field: Field, column: Array) -> list[Any]:
     if isinstance(column.type, pa.JsonType):
         # One parse for the column is several times faster than one for each value.
         texts = column.cast(pa.string()).to_pylist()
-        return list(json.loads(f"[{','.join(text or 'null' for text in texts)}]"))
+        return list(orjson.loads(f"[{','.join(text or 'null' for text in texts)}]"))
     if specials := _special_times(column):
         ordinary = _values(
             field, column.take(pa.array([None if text else at for at, text in enumerate(specials)], "int32"))
