@@ -222,6 +222,8 @@ async fn connect(url: &str, credential: Option<Credential>) -> Client {
     options.credential = credential;
     options.app_name = Some(Mongo::HARNESS_APP_NAME.into());
     options.write_concern = Some(WriteConcern::majority());
+    // The default of ten would hold a schedule of writes back while the server is slow to answer.
+    options.max_pool_size = Some(100);
     options.server_selection_timeout = Some(Duration::from_secs(60));
     Client::with_options(options).expect("a MongoDB client")
 }
