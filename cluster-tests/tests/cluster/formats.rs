@@ -16,7 +16,7 @@ use crate::front::program::{program, run};
 const SECRET_KEY: &str = "the key of the stored data directories";
 const ANSWERS: &str = "answers.json";
 
-const QUESTIONS: [&str; 12] = [
+const QUESTIONS: [&str; 13] = [
     "SELECT * FROM shop.orders ORDER BY _id",
     "SELECT * FROM shop.keys ORDER BY _id",
     "SELECT doc FROM shop.keys WHERE _id = 7",
@@ -24,6 +24,7 @@ const QUESTIONS: [&str; 12] = [
     "SELECT * FROM typed ORDER BY region",
     "SELECT * FROM heard ORDER BY n",
     "SELECT * FROM total",
+    "SELECT length(text), md5(text) FROM large",
     "SELECT location_name, source, url, created FROM information_schema.locations ORDER BY 1",
     "SELECT stream_name, location_name, object, position FROM information_schema.streams ORDER BY 1",
     "SELECT table_name, state, rows_loaded, changes_applied FROM information_schema.cdc_ingests ORDER BY 1",
@@ -99,6 +100,8 @@ async fn write(directory: &Path) {
     // Paused, so that whoever opens the directory calls none of these servers' ports.
     sql.run("SYNC MIRROR shop; SYNC CDC TABLE typed; ALTER MIRROR shop PAUSE; ALTER CDC TABLE typed PAUSE").await;
     sql.run("INSERT INTO heard VALUES (39, 'NaN')").await;
+    sql.run("CREATE TABLE large AS SELECT repeat('long ', 80000) AS text").await;
+    assert_eq!(fs::read_dir(node.data_dir().join("log/commands")).unwrap().count(), 1);
     let mut answers = Vec::new();
     for question in QUESTIONS {
         answers.push((question, sql.lines(question).await));

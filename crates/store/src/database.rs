@@ -52,7 +52,7 @@ impl Database {
     /// Opens the database and the shards that it has.
     pub fn open(settings: DatabaseOptions) -> Result<(Arc<Self>, Vec<Arc<Shard>>)> {
         let cache = Cache::new_lru_cache(settings.cache_bytes);
-        let options = rocksdb_options(&settings, &cache);
+        let options = rocksdb_options(&settings, &cache)?;
         let exists = settings.data_dir.join("CURRENT").exists();
         let names = if exists { DB::list_cf(&options, &settings.data_dir).map_err(storage_error)? } else { vec![] };
         let descriptors = names.iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
@@ -175,14 +175,17 @@ fn parse_family_name(name: &str) -> Option<(ShardId, u64)> {
     Some((ShardId(shard.parse().ok()?), epoch.parse().ok()?))
 }
 
-fn rocksdb_options(settings: &DatabaseOptions, cache: &Cache) -> Options {
+fn rocksdb_options(settings: &DatabaseOptions, cache: &Cache) -> Result<Options> {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(cache);
     table.set_block_size(32 << 10);
     // Otherwise the indexes of all open files stay in memory, which grows with the data.
     table.set_cache_index_and_filter_blocks(true);
 
-    let mut options = Options::default();
+    // Compactions end a file where the keys' tag changes. One that held the last rows and the progress would overlap
+    // all newer rows, which could then not move down a level without being rewritten.
+    let by_tag = "sst_partitioner_factory={id=SstPartitionerFixedPrefixFactory;length=1}";
+    let mut options = Options::default().get_options_from_string(by_tag).map_err(storage_error)?;
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     options.set_compression_type(DBCompressionType::Lz4);
@@ -200,5 +203,5 @@ fn rocksdb_options(settings: &DatabaseOptions, cache: &Cache) -> Options {
     options.set_max_open_files(512);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(8 << 20);
-    options
+    Ok(options)
 }
