@@ -12,7 +12,7 @@ use crate::source::{Digest, Source, TABLE, Work};
 const TIMES: u64 = 10;
 /// Memory counts as flat, and time as linear, if they are off by no more than this factor.
 const TOLERANCE: f64 = 1.25;
-/// Nearly as much as a node ever has to replay.
+/// Nearly all that a log holds between two checkpoints.
 const UPDATES_BEFORE_THE_KILL: u64 = 90_000;
 
 pub async fn run(options: &Options, report: &mut Report) {
